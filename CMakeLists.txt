@@ -1,0 +1,26 @@
+cmake_minimum_required(VERSION 3.25)
+project(Weft VERSION 0.1.0 LANGUAGES C CXX)
+
+option(WEFT_BUILD_COMPILER "Build the compiler; off builds only the runtime, with no LLVM" ON)
+option(WEFT_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
+list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
+include(WeftLibraries)
+if(WEFT_BUILD_COMPILER)
+  include(WeftMLIR)
+endif()
+
+add_subdirectory(lib)
+add_subdirectory(tools)
+if(WEFT_BUILD_TESTS)
+  add_subdirectory(test)
+endif()

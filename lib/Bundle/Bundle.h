@@ -1,0 +1,167 @@
+// A bundle is a launch plan: with it, a caller passes only arrays and scalars.
+
+#ifndef WEFT_LIB_BUNDLE_BUNDLE_H
+#define WEFT_LIB_BUNDLE_BUNDLE_H
+
+#include "Bundle/Expr.h"
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+namespace weft {
+
+enum class ElementType : uint8_t {
+  Bool, ///< One byte in memory.
+  I4,
+  U4,
+  I8,
+  U8,
+  I16,
+  U16,
+  I32,
+  U32,
+  I64, ///< MLIR's `index` too.
+  U64,
+  F8E4M3,
+  F8E5M2,
+  F16,
+  BF16,
+  F32,
+  F64,
+};
+
+/// An argument of a kernel, as the caller sees it.
+struct Argument {
+  std::string name;
+  ElementType type = ElementType::F32;
+  bool isArray = false;
+  /// For each dimension, the extent that the kernel fixes, if any.
+  std::vector<std::optional<int64_t>> shape;
+  /// Likewise, in elements.
+  std::vector<std::optional<int64_t>> strides;
+  /// The array must be dense and row-major.
+  bool rowMajor = false;
+  bool read = false;
+  bool written = false;
+  /// Arguments that may be the identical view although one is written. Both
+  /// sides list each other.
+  std::vector<unsigned> inPlaceWith;
+};
+
+/// A condition on the arguments; a launch that breaks it is refused.
+struct Requirement {
+  Expr condition;
+  std::string message;
+};
+
+/// What a call must satisfy on any device.
+struct Signature {
+  std::string name;
+  std::vector<Argument> arguments;
+  std::vector<Requirement> requirements;
+};
+
+/// The address of an array's first element, or its storage buffer.
+struct BufferParameter {
+  unsigned argument;
+};
+
+/// Scratch memory that lives for one call.
+struct WorkspaceParameter {
+  unsigned workspace;
+};
+
+/// The bits of a scalar argument.
+struct ScalarParameter {
+  unsigned argument;
+};
+
+/// A signed integer computed on the host. One that doesn't fit is an error.
+struct ValueParameter {
+  Expr value;
+  unsigned bits;
+};
+
+/// A tiled CUDA tensor map that fills with zeros out of bounds. Dimensions run
+/// from the contiguous one outwards.
+struct TensorMapParameter {
+  unsigned argument;
+  std::vector<Expr> extents;
+  /// In bytes, for every dimension but the first.
+  std::vector<Expr> strides;
+  std::vector<uint32_t> box;
+  /// 0, 32, 64 or 128.
+  uint32_t swizzleBytes = 0;
+};
+
+using Parameter =
+    std::variant<BufferParameter, WorkspaceParameter, ScalarParameter,
+                 ValueParameter, TensorMapParameter>;
+
+/// Vulkan guarantees this many bytes of push constants.
+inline constexpr unsigned kPushConstantWords = 32;
+
+/// One dispatch. On CUDA, `parameters` are the entry's, in order.
+///
+/// On Vulkan, buffers and workspaces take bindings 0, 1, ... of set 0, in
+/// order. Scalars and values are packed in order into 32-bit words: narrower
+/// ones are zero-extended, and 64-bit ones take two words, the low one first.
+/// The first `kPushConstantWords` words are push constants; any others fill one
+/// more storage buffer, at the next binding.
+struct Launch {
+  std::string entry;
+  /// PTX text, or SPIR-V words as little-endian bytes.
+  std::string code;
+  uint32_t threads = 1;
+  /// A launch with no blocks is skipped.
+  std::array<Expr, 3> grid = {1, 1, 1};
+  /// Dynamic on CUDA; on Vulkan, what the shader declares.
+  uint32_t sharedBytes = 0;
+  std::vector<Parameter> parameters;
+  /// Vulkan features by their member names, such as `shaderFloat16`.
+  std::vector<std::string> features;
+  /// The subgroup size that the code relies on, or 0 if it is right for any.
+  uint32_t subgroupSize = 0;
+};
+
+struct Workspace {
+  Expr bytes;
+  /// Cleared before each call's first launch.
+  bool zeroed = false;
+};
+
+struct Variant {
+  /// The guard in words, such as `a row-major, b column-major`.
+  std::string description;
+  Expr guard = 1;
+  std::vector<Workspace> workspaces;
+  std::vector<Launch> launches;
+};
+
+struct Kernel {
+  Signature signature;
+  /// A call runs the first whose guard holds.
+  std::vector<Variant> variants;
+};
+
+enum class Api : uint8_t { Cuda, Vulkan };
+
+struct Bundle {
+  /// The target's name, such as `sm_90a`.
+  std::string target;
+  Api api = Api::Cuda;
+  /// CUDA devices that can run the code, as 10 * major + minor.
+  uint32_t minComputeCapability = 0;
+  std::optional<uint32_t> maxComputeCapability;
+  std::vector<Kernel> kernels;
+  /// The portable kernels as MLIR bytecode, for the CPU reference.
+  std::string source;
+};
+
+} // namespace weft
+
+#endif // WEFT_LIB_BUNDLE_BUNDLE_H

@@ -1,0 +1,6 @@
+add_subdirectory(weft-layout)
+if(WEFT_BUILD_COMPILER)
+  add_subdirectory(weft-compile)
+  add_subdirectory(weft-opt)
+  add_subdirectory(weft-run)
+endif()
