@@ -1,0 +1,5 @@
+weft_library(WeftLayout
+  Layout.cpp
+  Scanner.cpp
+  Swizzle.cpp
+)
