@@ -10,6 +10,23 @@ target_include_directories(WeftMLIRHeaders SYSTEM INTERFACE
 add_library(WeftMLIR INTERFACE)
 target_link_libraries(WeftMLIR INTERFACE MLIR LLVM)
 
+# The same code from static archives, for programs that run where there is no MLIR. The archives are
+# named by path because their imported targets depend on the shared LLVM. A linker takes only the
+# members in use; leaving out the other back ends makes a use of one an error.
+function(weft_add_static_mlir)
+  file(GLOB archives ${LLVM_LIBRARY_DIR}/libMLIR*.a ${LLVM_LIBRARY_DIR}/libLLVM*.a)
+  set(other_back_ends ${LLVM_TARGETS_TO_BUILD})
+  list(REMOVE_ITEM other_back_ends NVPTX)
+  list(JOIN other_back_ends "|" other_back_ends)
+  list(FILTER archives EXCLUDE REGEX "/libLLVM(${other_back_ends})[A-Za-z]*\\.a$")
+  list(JOIN archives "," archives)
+  add_library(WeftMLIRStatic INTERFACE)
+  target_link_libraries(WeftMLIRStatic INTERFACE
+    "$<LINK_GROUP:RESCAN,${archives}>" z zstd ${CMAKE_DL_LIBS})
+  target_link_options(WeftMLIRStatic INTERFACE LINKER:--gc-sections LINKER:--as-needed)
+endfunction()
+weft_add_static_mlir()
+
 # Parsing MLIR's headers is most of a file's build time, so all files share one precompiled copy.
 file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/Precompiled.cpp CONTENT "")
 add_library(WeftPrecompiled OBJECT ${PROJECT_BINARY_DIR}/Precompiled.cpp)
@@ -28,6 +45,10 @@ target_precompile_headers(WeftPrecompiled PRIVATE
   <mlir/Pass/PassManager.h>
   <mlir/Transforms/DialectConversion.h>
   <llvm/ADT/TypeSwitch.h>)
+
+# All that must be built before a source file can be parsed, as by clang-tidy or an editor.
+add_custom_target(weft-headers)
+add_dependencies(weft-headers WeftPrecompiled)
 
 # weft_mlir_library(NAME SOURCES... [LINK LIBRARIES...]): a library of the compiler.
 function(weft_mlir_library name)
@@ -56,4 +77,5 @@ function(weft_tablegen target source)
     list(APPEND outputs ${output})
   endwhile()
   add_custom_target(${target} DEPENDS ${outputs})
+  add_dependencies(weft-headers ${target})
 endfunction()

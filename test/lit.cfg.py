@@ -1,0 +1,34 @@
+"""Tests written as RUN lines. Run some with `tools/dev exec lit -v test/FOLDER`."""
+
+import os
+import sys
+from pathlib import Path
+
+import lit.formats
+
+root = Path(__file__).resolve().parents[1]
+build = root / "build"
+
+config.name = "Weft"
+config.test_format = lit.formats.ShTest()
+config.suffixes = [".c", ".mlir", ".test"]
+config.excludes = ["Inputs", "python", "run"]
+config.test_source_root = str(root / "test")
+config.test_exec_root = str(build / "test" / "lit")
+
+# lit drops most variables, but the tools and the drivers need those that tools/dev sets.
+config.environment = dict(os.environ)
+reference = config.environment.setdefault(
+    "WEFT_REFERENCE_DATA", str(root.parent / "shared" / "reference")
+)
+if Path(reference).is_dir():
+    config.available_features.add("reference-data")
+
+config.substitutions += [
+    ("%build", str(build)),
+    ("%docs", str(root / "docs")),
+    ("%examples", str(root / "examples")),
+    ("%include", str(root / "include")),
+    ("%python", sys.executable),
+    ("%reference", reference),
+]

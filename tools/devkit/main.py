@@ -1,0 +1,76 @@
+"""The command line of `tools/dev`."""
+
+import argparse
+import os
+import sys
+from pathlib import Path
+from typing import NoReturn
+
+from . import toolchain
+from .build import build
+from .demo import demo
+from .gpu_pack import gpu_pack
+from .lint import format_files, lint
+from .suite import test
+from .workspace import DevError, say
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="tools/dev", description="Every command first installs what is missing."
+    )
+    add = parser.add_subparsers(dest="command", required=True, metavar="COMMAND").add_parser
+    add("demo", help="compile a matmul for NVIDIA and Mali, run it and check the result")
+    add("test", help="build, then run the linters, the type checker and all tests")
+    add("build", help="build everything, or some targets").add_argument("targets", nargs="*")
+    add("exec", help="run a command with the tools and Python on PATH").add_argument(
+        "words", nargs=argparse.REMAINDER, metavar="CMD..."
+    )
+    for name, purpose in [("lint", "run the linters on"), ("format", "format")]:
+        add(name, help=f"{purpose} the project, or some files and folders").add_argument(
+            "paths", nargs="*", type=Path
+        )
+    add("gpu-pack", help="pack the tests for a GPU machine that has no MLIR")
+    return parser
+
+
+def _exec(words: list[str]) -> NoReturn:
+    if not words:
+        raise DevError("exec needs a command, as in: tools/dev exec weft-opt --help")
+    toolchain.install_ptxas()
+    try:
+        os.execvpe(words[0], words, toolchain.environment())
+    except OSError as error:
+        hint = "; run `tools/dev build` first" if words[0].startswith("weft-") else ""
+        raise DevError(f"can't run {words[0]}: {error.strerror}{hint}") from error
+
+
+def _succeeds(arguments: argparse.Namespace) -> bool:
+    toolchain.mlir_dir()
+    toolchain.install_python_environment()
+    match arguments.command:
+        case "test":
+            return test()
+        case "lint":
+            return all(lint(arguments.paths).values())
+        case "format":
+            return format_files(arguments.paths)
+        case "exec":
+            _exec(arguments.words)
+        case "build":
+            build(*arguments.targets)
+        case "demo":
+            demo()
+        case "gpu-pack":
+            gpu_pack()
+    return True
+
+
+def main() -> NoReturn:
+    try:
+        sys.exit(0 if _succeeds(_parser().parse_args()) else 1)
+    except DevError as error:
+        say(f"error: {error}")
+        sys.exit(1)
+    except KeyboardInterrupt:
+        sys.exit(130)
