@@ -3,6 +3,7 @@
 #ifndef WEFT_LIB_BUNDLE_BUNDLE_H
 #define WEFT_LIB_BUNDLE_BUNDLE_H
 
+#include "Bundle/ElementType.h"
 #include "Bundle/Expr.h"
 
 #include <array>
@@ -13,26 +14,6 @@
 #include <vector>
 
 namespace weft {
-
-enum class ElementType : uint8_t {
-  Bool, ///< One byte in memory.
-  I4,
-  U4,
-  I8,
-  U8,
-  I16,
-  U16,
-  I32,
-  U32,
-  I64, ///< MLIR's `index` too.
-  U64,
-  F8E4M3,
-  F8E5M2,
-  F16,
-  BF16,
-  F32,
-  F64,
-};
 
 /// An argument of a kernel, as the caller sees it.
 struct Argument {

@@ -1,0 +1,243 @@
+// Builds, folds and evaluates expressions.
+
+#include "Bundle/Expr.h"
+
+#include <algorithm>
+#include <bit>
+
+namespace weft {
+
+using Op = Expr::Op;
+using Kind = Expr::Kind;
+
+struct Expr::Node {
+  Kind kind;
+  Op op = Op::Add;
+  unsigned argument = 0;
+  unsigned dim = 0;
+  unsigned depth = 1;
+  std::array<Expr, 3> operands;
+};
+
+static std::optional<int64_t> divide(Op op, int64_t a, int64_t b) {
+  if (b == 0)
+    return std::nullopt;
+  if (a == INT64_MIN && b == -1)
+    return op == Op::Rem ? std::optional<int64_t>(0) : std::nullopt;
+  int64_t quotient = a / b;
+  int64_t remainder = a % b;
+  if (op == Op::Rem)
+    return remainder;
+  if (op == Op::Div || remainder == 0)
+    return quotient;
+  bool negative = (a < 0) != (b < 0);
+  return op == Op::FloorDiv ? quotient - negative : quotient + !negative;
+}
+
+static std::optional<int64_t> apply(Op op, int64_t a, int64_t b) {
+  int64_t result = 0;
+  switch (op) {
+  case Op::Add:
+    return __builtin_add_overflow(a, b, &result) ? std::nullopt
+                                                 : std::optional(result);
+  case Op::Sub:
+    return __builtin_sub_overflow(a, b, &result) ? std::nullopt
+                                                 : std::optional(result);
+  case Op::Mul:
+    return __builtin_mul_overflow(a, b, &result) ? std::nullopt
+                                                 : std::optional(result);
+  case Op::Div:
+  case Op::Rem:
+  case Op::FloorDiv:
+  case Op::CeilDiv:
+    return divide(op, a, b);
+  case Op::Min:
+    return std::min(a, b);
+  case Op::Max:
+    return std::max(a, b);
+  case Op::Eq:
+    return a == b;
+  case Op::Ne:
+    return a != b;
+  case Op::Lt:
+    return a < b;
+  case Op::Le:
+    return a <= b;
+  case Op::And:
+    return a != 0 && b != 0;
+  case Op::Or:
+    return a != 0 || b != 0;
+  }
+  return std::nullopt;
+}
+
+/// Gives 1 where `value` is not zero, and otherwise 0.
+static Expr toTruth(const Expr &value) {
+  bool isTruth = value.getKind() == Kind::Binary && value.getOp() >= Op::Eq;
+  return isTruth ? value : ne(value, 0);
+}
+
+static std::optional<Expr> foldLogical(Op op, const Expr &lhs,
+                                       const Expr &rhs) {
+  bool decisive = op == Op::Or;
+  if (auto known = lhs.getConstant())
+    return (*known != 0) == decisive ? Expr(decisive) : toTruth(rhs);
+  if (auto known = rhs.getConstant())
+    return (*known != 0) == decisive ? Expr(decisive) : toTruth(lhs);
+  return lhs == rhs ? std::optional(toTruth(lhs)) : std::nullopt;
+}
+
+static std::optional<Expr> foldIdentity(Op op, const Expr &lhs,
+                                        const Expr &rhs) {
+  auto when = [](bool holds, const Expr &result) {
+    return holds ? std::optional(result) : std::nullopt;
+  };
+  switch (op) {
+  case Op::Add:
+    return lhs == 0 ? rhs : when(rhs == 0, lhs);
+  case Op::Sub:
+    return lhs == rhs ? Expr(0) : when(rhs == 0, lhs);
+  case Op::Mul:
+    if (lhs == 0 || rhs == 0)
+      return Expr(0);
+    return lhs == 1 ? rhs : when(rhs == 1, lhs);
+  case Op::Div:
+  case Op::FloorDiv:
+  case Op::CeilDiv:
+    return when(rhs == 1, lhs);
+  case Op::Rem:
+    return when(rhs == 1, 0);
+  case Op::Min:
+  case Op::Max:
+    return when(lhs == rhs, lhs);
+  case Op::Eq:
+  case Op::Le:
+    return when(lhs == rhs, 1);
+  case Op::Ne:
+  case Op::Lt:
+    return when(lhs == rhs, 0);
+  case Op::And:
+  case Op::Or:
+    return foldLogical(op, lhs, rhs);
+  }
+  return std::nullopt;
+}
+
+Expr Expr::make(Node node) {
+  if (node.kind == Kind::Binary || node.kind == Kind::Select)
+    for (const Expr &operand : node.operands)
+      node.depth = std::max(node.depth, operand.getDepth() + 1);
+  Expr result;
+  result.node = std::make_shared<const Node>(std::move(node));
+  return result;
+}
+
+Expr Expr::leaf(Kind kind, unsigned argument, unsigned dim) {
+  assert(kind >= Kind::Extent && kind <= Kind::SmCount && "not a leaf");
+  return make({.kind = kind, .argument = argument, .dim = dim});
+}
+
+Expr Expr::extent(unsigned argument, unsigned dim) {
+  return leaf(Kind::Extent, argument, dim);
+}
+Expr Expr::stride(unsigned argument, unsigned dim) {
+  return leaf(Kind::Stride, argument, dim);
+}
+Expr Expr::alignment(unsigned argument) {
+  return leaf(Kind::Alignment, argument, 0);
+}
+Expr Expr::offset(unsigned argument) { return leaf(Kind::Offset, argument, 0); }
+Expr Expr::scalar(unsigned argument) { return leaf(Kind::Scalar, argument, 0); }
+Expr Expr::smCount() { return leaf(Kind::SmCount, 0, 0); }
+
+Expr Expr::binary(Op op, const Expr &lhs, const Expr &rhs) {
+  if (!lhs.node && !rhs.node)
+    if (auto value = apply(op, lhs.constant, rhs.constant))
+      return *value;
+  if (auto folded = foldIdentity(op, lhs, rhs))
+    return *folded;
+  return make({.kind = Kind::Binary, .op = op, .operands = {lhs, rhs}});
+}
+
+Expr Expr::select(const Expr &condition, const Expr &ifTrue,
+                  const Expr &ifFalse) {
+  if (!condition.node)
+    return condition.constant != 0 ? ifTrue : ifFalse;
+  if (ifTrue == ifFalse)
+    return ifTrue;
+  return make({.kind = Kind::Select, .operands = {condition, ifTrue, ifFalse}});
+}
+
+Kind Expr::getKind() const { return node ? node->kind : Kind::Constant; }
+Op Expr::getOp() const { return node->op; }
+unsigned Expr::getArgument() const { return node->argument; }
+unsigned Expr::getDim() const { return node->dim; }
+unsigned Expr::getDepth() const { return node ? node->depth : 1; }
+
+std::span<const Expr> Expr::getOperands() const {
+  if (getKind() == Kind::Select)
+    return node->operands;
+  if (getKind() == Kind::Binary)
+    return std::span(node->operands).first(2);
+  return {};
+}
+
+void Expr::walkArgumentLeaves(
+    const std::function<void(const Expr &)> &visit) const {
+  if (getKind() >= Kind::Extent && getKind() <= Kind::Scalar)
+    visit(*this);
+  for (const Expr &operand : getOperands())
+    operand.walkArgumentLeaves(visit);
+}
+
+bool Expr::operator==(const Expr &other) const {
+  if (node == other.node)
+    return constant == other.constant;
+  return node && other.node && node->kind == other.node->kind &&
+         node->op == other.node->op && node->argument == other.node->argument &&
+         node->dim == other.node->dim && node->operands == other.node->operands;
+}
+
+static int64_t getBindingOffset(const Array &array, uint64_t alignment) {
+  if (alignment == 0 || array.isEmpty())
+    return 0;
+  uint64_t bytes = array.address - array.getBindingStart(alignment);
+  return static_cast<int64_t>(bytes * 8 / getBitWidth(array.type));
+}
+
+std::optional<int64_t> Expr::evaluateNode(const ExprInputs &inputs) const {
+  auto array = [&]() -> const Array & {
+    return *std::get_if<Array>(&inputs.arguments[node->argument]);
+  };
+  switch (node->kind) {
+  case Kind::Constant:
+    return constant;
+  case Kind::Extent:
+    return array().shape[node->dim];
+  case Kind::Stride:
+    return array().shape[node->dim] <= 1 ? 0 : array().strides[node->dim];
+  case Kind::Alignment:
+    return int64_t{1} << std::countr_zero(array().address | 256);
+  case Kind::Offset:
+    return getBindingOffset(array(), inputs.bindingAlignment);
+  case Kind::Scalar:
+    return std::get_if<Scalar>(&inputs.arguments[node->argument])->getInteger();
+  case Kind::SmCount:
+    return inputs.smCount;
+  case Kind::Binary:
+  case Kind::Select:
+    break;
+  }
+
+  std::optional<int64_t> first = node->operands[0].evaluate(inputs);
+  if (!first)
+    return std::nullopt;
+  if (node->kind == Kind::Select)
+    return node->operands[*first != 0 ? 1 : 2].evaluate(inputs);
+  if (node->op == (*first != 0 ? Op::Or : Op::And))
+    return *first != 0;
+  std::optional<int64_t> second = node->operands[1].evaluate(inputs);
+  return second ? apply(node->op, *first, *second) : std::nullopt;
+}
+
+} // namespace weft

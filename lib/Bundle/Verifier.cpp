@@ -1,0 +1,171 @@
+#include "Bundle/Verifier.h"
+
+#include "Bundle/CallCheck.h"
+
+#include <algorithm>
+#include <set>
+
+namespace weft {
+namespace {
+
+/// Goes on after a fault and reports the first, so no check may rely on an
+/// earlier one.
+class KernelVerifier {
+public:
+  KernelVerifier(const Signature &signature, Api api)
+      : signature(signature), api(api) {}
+
+  Status verify(std::span<const Variant> variants) {
+    limit(signature.arguments.size(), kMaxArguments, "arguments");
+    for (const Argument &argument : signature.arguments)
+      verify(argument);
+    for (const Requirement &requirement : signature.requirements)
+      verify(requirement.condition);
+    limit(variants.size(), kMaxVariants, "variants");
+    for (const Variant &variant : variants)
+      verify(variant);
+    return status;
+  }
+
+private:
+  template <typename... Parts>
+  void require(bool holds, const Parts &...parts) {
+    if (!holds && status)
+      status = makeCallError(signature, parts...);
+  }
+
+  void limit(size_t count, size_t most, std::string_view what) {
+    require(count <= most, count, " ", what, " are past the limit of ", most);
+  }
+
+  const Argument *find(unsigned index, bool isArray) {
+    bool found = index < signature.arguments.size() &&
+                 signature.arguments[index].isArray == isArray;
+    require(found, "there is no ", isArray ? "array" : "scalar", " argument ",
+            index);
+    return found ? &signature.arguments[index] : nullptr;
+  }
+
+  void verify(const Argument &argument) {
+    limit(argument.shape.size(), kMaxRank, "dimensions");
+    require(argument.strides.empty() ||
+                argument.strides.size() == argument.shape.size(),
+            "'", argument.name, "' has ", argument.shape.size(),
+            " extents but ", argument.strides.size(), " strides");
+    for (const auto &extent : argument.shape)
+      require(extent.value_or(0) >= 0, "'", argument.name,
+              "' has a negative extent");
+    for (unsigned other : argument.inPlaceWith)
+      find(other, /*isArray=*/true);
+  }
+
+  void verify(const Expr &expr) {
+    limit(expr.getDepth(), Expr::kMaxDepth, "levels of an expression");
+    expr.walkArgumentLeaves([&](const Expr &leaf) {
+      Expr::Kind kind = leaf.getKind();
+      const Argument *argument =
+          find(leaf.getArgument(), kind != Expr::Kind::Scalar);
+      if (argument && kind == Expr::Kind::Scalar)
+        require(!isFloat(argument->type), "an expression reads the float '",
+                argument->name, "'");
+      if (argument &&
+          (kind == Expr::Kind::Extent || kind == Expr::Kind::Stride))
+        require(leaf.getDim() < argument->shape.size(), "'", argument->name,
+                "' has no dimension ", leaf.getDim());
+    });
+  }
+
+  void verify(const Variant &variant) {
+    verify(variant.guard);
+    workspaces = variant.workspaces.size();
+    limit(workspaces, kMaxWorkspaces, "workspaces");
+    for (const Workspace &workspace : variant.workspaces)
+      verify(workspace.bytes);
+    limit(variant.launches.size(), kMaxLaunches, "launches");
+    for (const Launch &launch : variant.launches)
+      verify(launch);
+  }
+
+  void verify(const Launch &launch) {
+    require(!launch.entry.empty() &&
+                launch.entry.find('\0') == std::string::npos,
+            "a launch has no valid entry name");
+    require(launch.threads != 0, "'", launch.entry, "' has no threads");
+    // A SPIR-V module starts with five words, the first of them 0x07230203.
+    if (api == Api::Vulkan)
+      require(launch.code.size() >= 20 && launch.code.size() % 4 == 0 &&
+                  launch.code.starts_with("\x03\x02\x23\x07"),
+              "the code of '", launch.entry, "' is not SPIR-V");
+    for (const Expr &blocks : launch.grid)
+      verify(blocks);
+    limit(launch.parameters.size(), kMaxParameters, "parameters");
+    limit(std::ranges::count_if(
+              launch.parameters,
+              [](const Parameter &parameter) {
+                return std::holds_alternative<TensorMapParameter>(parameter);
+              }),
+          kMaxTensorMaps, "tensor maps");
+    for (const Parameter &parameter : launch.parameters)
+      std::visit([&](const auto &record) { verify(record); }, parameter);
+  }
+
+  void verify(const BufferParameter &buffer) {
+    find(buffer.argument, /*isArray=*/true);
+  }
+  void verify(const ScalarParameter &scalar) {
+    find(scalar.argument, /*isArray=*/false);
+  }
+  void verify(const WorkspaceParameter &parameter) {
+    require(parameter.workspace < workspaces, "there is no workspace ",
+            parameter.workspace);
+  }
+
+  void verify(const ValueParameter &parameter) {
+    unsigned bits = parameter.bits;
+    require(bits == 8 || bits == 16 || bits == 32 || bits == 64,
+            "a parameter has ", bits, " bits, not 8, 16, 32 or 64");
+    verify(parameter.value);
+  }
+
+  void verify(const TensorMapParameter &map) {
+    require(api == Api::Cuda, "only CUDA has tensor maps");
+    if (const Argument *argument = find(map.argument, /*isArray=*/true))
+      require(getBitWidth(argument->type) >= 8,
+              "a tensor map's elements must be whole bytes");
+    size_t rank = map.extents.size();
+    limit(rank, kMaxTensorMapRank, "dimensions of a tensor map");
+    require(map.strides.size() + 1 == rank && map.box.size() == rank,
+            "a tensor map has ", rank, " extents, ", map.strides.size(),
+            " strides and a box of rank ", map.box.size());
+    uint32_t swizzle = map.swizzleBytes;
+    require(swizzle == 0 || swizzle == 32 || swizzle == 64 || swizzle == 128,
+            "a tensor map's swizzle is ", swizzle,
+            " bytes, not 0, 32, 64 or 128");
+    for (const Expr &extent : map.extents)
+      verify(extent);
+    for (const Expr &stride : map.strides)
+      verify(stride);
+  }
+
+  const Signature &signature;
+  Api api;
+  size_t workspaces = 0;
+  Status status;
+};
+
+} // namespace
+
+Status verifyBundle(const Bundle &bundle) {
+  std::set<std::string_view> names;
+  for (const Kernel &kernel : bundle.kernels) {
+    if (!names.insert(kernel.signature.name).second)
+      return makeError("two kernels are named '", kernel.signature.name, "'");
+    if (Status status = KernelVerifier(kernel.signature, bundle.api)
+                            .verify(kernel.variants);
+        !status)
+      return status;
+  }
+  return {};
+}
+
+} // namespace weft
