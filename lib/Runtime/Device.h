@@ -1,0 +1,198 @@
+// The runtime's C++ interface, which CUDA and Vulkan both implement.
+//
+// Every method may be called from any thread. Each object keeps its device
+// alive, so they may be released in any order.
+
+#ifndef WEFT_LIB_RUNTIME_DEVICE_H
+#define WEFT_LIB_RUNTIME_DEVICE_H
+
+#include "Bundle/Bundle.h"
+#include "Runtime/Errors.h"
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+
+namespace weft::runtime {
+
+class Device;
+
+struct DeviceInfo {
+  Api api = Api::Cuda;
+  std::string name;
+  /// CUDA's 10 * major + minor.
+  uint32_t computeCapability = 0;
+  /// 1 on Vulkan, which doesn't report it.
+  int64_t smCount = 1;
+  /// 0 if the device doesn't say.
+  uint32_t subgroupSize = 0;
+  /// As in `ExprInputs`.
+  uint64_t bindingAlignment = 0;
+  /// Enabled Vulkan features, by member name.
+  std::vector<std::string> features;
+};
+
+enum class Memory : uint8_t {
+  /// The device's fastest. It can be mapped only if it is unified.
+  Device,
+  Mappable,
+};
+
+/// Buffers are aligned to 256 bytes. The host must wait for the launches that
+/// use some bytes before it touches them.
+class Buffer : public std::enable_shared_from_this<Buffer> {
+public:
+  virtual ~Buffer() = default;
+
+  const Device &getDevice() const { return *device; }
+  uint64_t getSize() const { return size; }
+  /// A coherent host pointer, or null if the memory can't be mapped.
+  void *getMapping() const { return mapping; }
+
+  /// Turns `array`, whose address is a byte offset into this buffer, into an
+  /// argument for a launch. Refuses one that reaches outside.
+  Status place(Array &array) const;
+  /// Whether such an array lies inside.
+  Status checkHolds(const Array &array) const;
+
+  /// Copies are complete when they return.
+  Status write(uint64_t offset, const void *data, size_t bytes);
+  Status read(uint64_t offset, void *data, size_t bytes);
+
+protected:
+  Buffer(std::shared_ptr<Device> device, uint64_t size)
+      : device(std::move(device)), size(size) {}
+
+  /// For memory that is not mapped. The range is inside, and not empty.
+  virtual Status upload(uint64_t offset, const void *data, size_t bytes) = 0;
+  virtual Status download(uint64_t offset, void *data, size_t bytes) = 0;
+
+  std::shared_ptr<Device> device;
+  uint64_t size;
+  void *mapping = nullptr;
+  /// Of the first byte, on a device that has addresses.
+  uint64_t address = 0;
+
+private:
+  Status checkRange(uint64_t offset, size_t bytes) const;
+};
+
+/// The driver's code for one variant's launches.
+class VariantCode {
+public:
+  virtual ~VariantCode() = default;
+};
+
+/// A bundle on a device. The driver compiles a variant at its first launch.
+class Program {
+public:
+  /// Refuses a bundle that `device` can't run. The bundle must be valid, as
+  /// those from `readBundle` are.
+  static Result<std::shared_ptr<Program>> load(std::shared_ptr<Device> device,
+                                               Bundle bundle);
+
+  const Device &getDevice() const { return *device; }
+  const Bundle &getBundle() const { return bundle; }
+
+  /// Compiles every variant now.
+  Status preload();
+
+private:
+  friend class Queue;
+
+  struct Slot {
+    std::atomic<bool> ready = false;
+    std::shared_ptr<VariantCode> code;
+  };
+
+  Program(std::shared_ptr<Device> device, Bundle bundle);
+  /// Fills the variant's slot, unless it is ready.
+  Status compile(unsigned kernel, unsigned variant);
+
+  std::shared_ptr<Device> device;
+  Bundle bundle;
+  /// By kernel, then variant.
+  std::vector<std::vector<Slot>> slots;
+  std::mutex mutex;
+};
+
+/// Supplies the workspaces of a CUDA launch in place of the driver's pool.
+class ScratchAllocator {
+public:
+  virtual ~ScratchAllocator() = default;
+  /// A device address aligned to 256 bytes, asked for at most once a call. The
+  /// owner may free it, in the stream's order, once `launch` returns.
+  virtual Result<uint64_t> allocate(uint64_t bytes) = 0;
+};
+
+struct Call;
+
+/// Runs launches in order; each sees the writes of earlier ones.
+class Queue {
+public:
+  virtual ~Queue() = default;
+
+  /// Checks the arguments, records the launches of the first variant whose
+  /// guard holds, and returns its index. A refused call records nothing. On
+  /// CUDA a warm call neither allocates on the heap nor synchronizes.
+  Result<unsigned> launch(Program &program, unsigned kernel,
+                          std::span<const CallArgument> arguments,
+                          ScratchAllocator *scratch = nullptr);
+
+  /// Starts what is recorded, if it has not started already.
+  virtual Status submit() = 0;
+  /// Submits, and waits until every launch has finished.
+  virtual Status wait() = 0;
+
+  virtual Status startTimer() = 0;
+  /// Waits, and returns the device's time since `startTimer`, in seconds.
+  virtual Result<double> stopTimer() = 0;
+
+protected:
+  explicit Queue(std::shared_ptr<Device> device) : device(std::move(device)) {}
+  virtual Status record(const Call &call) = 0;
+
+  std::shared_ptr<Device> device;
+};
+
+class Device : public std::enable_shared_from_this<Device> {
+public:
+  virtual ~Device() = default;
+
+  const DeviceInfo &getInfo() const { return info; }
+  /// Whether the bundle's API and compute capability suit this device.
+  Status checkRuns(const Bundle &bundle) const;
+
+  virtual Result<std::shared_ptr<Buffer>> allocate(uint64_t size,
+                                                   Memory memory) = 0;
+  virtual Result<std::unique_ptr<Queue>> createQueue() = 0;
+  /// Launches on the caller's `CUstream`, which may be null or capturing a
+  /// graph. This makes no driver call.
+  virtual Result<std::unique_ptr<Queue>> adoptCudaStream(void *stream);
+
+  /// Empty on CUDA, whose driver keeps its own cache.
+  virtual Result<std::string> getPipelineCache() { return std::string(); }
+  /// Adds to the cache. Bytes from another driver are ignored.
+  virtual Status setPipelineCache(std::string_view bytes) { return {}; }
+
+protected:
+  friend class Program;
+  virtual Result<std::shared_ptr<VariantCode>>
+  compile(const Signature &signature, const Variant &variant) = 0;
+
+  DeviceInfo info;
+};
+
+/// Opens `cuda` or `vulkan`, optionally with an index as in `cuda:1`. An empty
+/// name opens the best device present.
+Result<std::shared_ptr<Device>> openDevice(std::string_view name);
+
+/// `cuda` or `vulkan`.
+std::string_view getName(Api api);
+
+/// The target that suits a device best, such as `sm_90a`.
+std::string_view getDefaultTarget(const DeviceInfo &info);
+
+} // namespace weft::runtime
+
+#endif // WEFT_LIB_RUNTIME_DEVICE_H
