@@ -1,5 +1,14 @@
 weft_library(WeftLayout
+  Algebra.cpp
+  Composition.cpp
+  Drawing.cpp
+  Functions.cpp
+  Distribution.cpp
+  Fragments.cpp
   Layout.cpp
+  Notation.cpp
+  Picture.cpp
   Scanner.cpp
   Swizzle.cpp
+  SwizzledLayout.cpp
 )

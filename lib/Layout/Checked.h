@@ -18,6 +18,11 @@ inline std::optional<int64_t> narrowTo64(WideInt value) {
   return static_cast<int64_t>(value);
 }
 
+/// `divisor` must be positive.
+inline WideInt divideRoundingUp(WideInt dividend, WideInt divisor) {
+  return dividend / divisor + (dividend % divisor > 0 ? 1 : 0);
+}
+
 } // namespace weft
 
 #endif // WEFT_LAYOUT_CHECKED_H
