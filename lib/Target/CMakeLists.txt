@@ -1,0 +1,4 @@
+weft_mlir_library(WeftTarget
+  Target.cpp
+  TargetAttribute.cpp
+  LINK WeftBundle WeftLayout)

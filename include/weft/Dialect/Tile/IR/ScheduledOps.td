@@ -1,0 +1,225 @@
+#ifndef WEFT_TILE_SCHEDULED_OPS_TD
+#define WEFT_TILE_SCHEDULED_OPS_TD
+
+include "mlir/Interfaces/InferTypeOpInterface.td"
+include "weft/Dialect/Tile/IR/TileAttrs.td"
+
+def Tile_SharedMemRef : ConfinedType<AnyMemRef,
+    [CPred<"::weft::tile::isShared($_self)">], "memref in shared memory", "::mlir::MemRefType">;
+
+def Tile_RedistributeOp : Tile_Op<"redistribute", [
+    Pure, SameOperandsAndResultShape, SameOperandsAndResultElementType]> {
+  let summary = "Changes which thread holds which element";
+  let description = [{
+    The values are unchanged. It costs nothing, moves within a thread, shuffles
+    or a trip through shared memory, whichever is cheapest for the two
+    distributions. A result with a distribution pins it.
+  }];
+  let arguments = (ins Tile_Tile:$source);
+  let results = (outs Tile_Tile:$result);
+  let assemblyFormat = "$source attr-dict `:` type($source) `->` type($result)";
+  let hasFolder = 1;
+}
+
+def Tile_AllocOp : Tile_Op<"alloc"> {
+  let summary = "A buffer in shared memory";
+  let description = [{
+    Its contents start undefined. `--tile-allocate` gives it a layout, unless
+    its type pins one, and an `offset` in bytes. `contiguous_dim` and `swizzle`
+    each pin a part of the layout. In a `staged` buffer the first dimension
+    counts the stages of a pipeline, which orders accesses to them itself.
+  }];
+  let arguments = (ins
+    OptionalAttr<I64Attr>:$contiguous_dim,
+    OptionalAttr<Tile_SwizzleAttr>:$swizzle,
+    UnitAttr:$staged,
+    OptionalAttr<I64Attr>:$offset);
+  let results = (outs Res<Tile_SharedMemRef, "", [MemAlloc]>:$result);
+  let builders = [
+    OpBuilder<(ins "::llvm::ArrayRef<int64_t>":$shape, "::mlir::Type":$elementType)>
+  ];
+  let assemblyFormat = "attr-dict `:` type($result)";
+  let hasVerifier = 1;
+}
+
+def Tile_CopyOp : Tile_Op<"copy"> {
+  let summary = "Fills a shared buffer from an argument";
+  let description = [{
+    A `tile.load` with zero padding and a `tile.store` in one, bypassing
+    registers. The data is there after a `tile.copy_commit`, the matching
+    `tile.copy_wait` and a barrier if the copy is `async`, and at once if not.
+  }];
+  let arguments = (ins
+    Arg<AnyMemRef, "", [MemRead]>:$source,
+    Variadic<Index>:$indices,
+    Arg<Tile_SharedMemRef, "", [MemWrite]>:$destination,
+    UnitAttr:$async,
+    OptionalAttr<Tile_DistributionAttr>:$distribution);
+  let assemblyFormat = [{
+    (`async` $async^)? $source `[` $indices `]` `,` $destination attr-dict
+    `:` type($source) `,` type($destination)
+  }];
+  let hasVerifier = 1;
+}
+
+def Tile_CopyCommitOp : Tile_Op<"copy_commit"> {
+  let summary = "Closes a group of asynchronous copies";
+  let assemblyFormat = "attr-dict";
+}
+
+def Tile_CopyWaitOp : Tile_Op<"copy_wait"> {
+  let summary = "Waits until at most `pending` groups of copies are unfinished";
+  let arguments = (ins I32Attr:$pending);
+  let assemblyFormat = "$pending attr-dict";
+}
+
+def Tile_BarrierOp : Tile_Op<"barrier"> {
+  let summary = "Makes the threads that hold tiles wait for each other";
+  let description = [{
+    Earlier accesses to shared and global memory are then visible to all of
+    them; with `engines`, earlier writes to shared memory are visible to
+    `tile.group_mma` and `tile.bulk_store` too.
+  }];
+  let arguments = (ins UnitAttr:$engines);
+  let assemblyFormat = "(`engines` $engines^)? attr-dict";
+}
+
+def Tile_GroupMmaOp : Tile_Op<"group_mma", [AllTypesMatch<["c", "result"]>]> {
+  let summary = "Starts a `tile.mma` that reads its operands from shared memory";
+  let description = [{
+    `a` may be a tile instead. Until a `tile.mma_wait`, the result may only be
+    the accumulator of another `tile.group_mma`, and the buffers are in use.
+  }];
+  let arguments = (ins
+    Arg<AnyTypeOf<[Tile_SharedMemRef, Tile_Tile]>, "", [MemRead]>:$a,
+    Arg<Tile_SharedMemRef, "", [MemRead]>:$b,
+    Tile_Tile:$c,
+    Tile_MmaPlanAttr:$plan);
+  let results = (outs Tile_Tile:$result);
+  let assemblyFormat = "$a `,` $b `,` $c attr-dict `:` type($a) `,` type($b) `,` type($c)";
+  let hasVerifier = 1;
+}
+
+def Tile_MmaWaitOp : Tile_Op<"mma_wait", [
+    RangedTypesMatchWith<"results match the accumulators", "accumulators", "results",
+                         "::llvm::make_range($_self.begin(), $_self.end())">]> {
+  let summary = "Waits until at most `pending` group products are unfinished";
+  let description = [{
+    The accumulators pass through, which keeps their readers after the wait.
+  }];
+  let arguments = (ins I32Attr:$pending, Variadic<AnyType>:$accumulators);
+  let results = (outs Variadic<AnyType>:$results);
+  let assemblyFormat = "$pending (`,` $accumulators^ `:` type($accumulators))? attr-dict";
+}
+
+def Tile_RolesOp : Tile_Op<"roles", [NoTerminator, SingleBlock, NoRegionArguments]> {
+  let summary = "Runs a producer beside the threads that hold tiles";
+  let description = [{
+    One thread of an extra group of `producer_threads` runs the first region,
+    which holds no tile. `registers`, if present, are what each thread of the
+    producer and of the consumers keeps.
+  }];
+  let arguments = (ins I32Attr:$producer_threads, OptionalAttr<DenseI32ArrayAttr>:$registers);
+  let regions = (region SizedRegion<1>:$producer, SizedRegion<1>:$consumers);
+  let assemblyFormat = "attr-dict-with-keyword `producer` $producer `consumers` $consumers";
+  let hasVerifier = 1;
+}
+
+def Tile_PipeOp : Tile_Op<"pipe"> {
+  let summary = "Creates a ring of stages, all empty";
+  let description = [{
+    Each side keeps its own place in the ring, so the two stay in step through
+    any control flow that they share. Consumers release a stage in groups of
+    `group_threads`. `offset` is where its barriers lie in shared memory.
+  }];
+  let arguments = (ins
+    ConfinedAttr<I32Attr, [IntPositive]>:$stages,
+    ConfinedAttr<I32Attr, [IntPositive]>:$group_threads,
+    OptionalAttr<I64Attr>:$offset);
+  let results = (outs Tile_PipeType:$result);
+  let assemblyFormat = "$stages attr-dict";
+}
+
+def Tile_PipeAcquireOp : Tile_Op<"pipe_acquire"> {
+  let summary = "Waits for the next stage to be empty; it is full once `bytes` arrive";
+  let arguments = (ins Tile_PipeType:$pipe, I32Attr:$bytes);
+  let results = (outs Index:$stage);
+  let assemblyFormat = "$pipe `bytes` $bytes attr-dict";
+}
+
+def Tile_PipeWaitOp : Tile_Op<"pipe_wait"> {
+  let summary = "Waits for the next stage to be full, and holds it";
+  let arguments = (ins Tile_PipeType:$pipe);
+  let results = (outs Index:$stage);
+  let assemblyFormat = "$pipe attr-dict";
+}
+
+def Tile_PipeReleaseOp : Tile_Op<"pipe_release"> {
+  let summary = "Empties the oldest held stage, if more than `keep` are held";
+  let arguments = (ins Tile_PipeType:$pipe, I32Attr:$keep);
+  let assemblyFormat = "$pipe `keep` $keep attr-dict";
+}
+
+def Tile_BulkLoadOp : Tile_Op<"bulk_load"> {
+  let summary = "Has the copy engine fill a stage";
+  let description = [{
+    Dimension `i` of the buffer runs along dimension `dims[i]` of the argument.
+    Elements outside the argument are zero.
+  }];
+  let arguments = (ins
+    Arg<AnyMemRef, "", [MemRead]>:$array,
+    Variadic<Index>:$indices,
+    DenseI64ArrayAttr:$dims,
+    Arg<Tile_SharedMemRef, "", [MemWrite]>:$buffer,
+    Tile_PipeType:$pipe,
+    Index:$stage);
+  let assemblyFormat = [{
+    $array `[` $indices `]` `dims` $dims `,` $buffer `,` $pipe `[` $stage `]` attr-dict
+    `:` type($array) `,` type($buffer)
+  }];
+  let hasVerifier = 1;
+}
+
+def Tile_BulkStoreOp : Tile_Op<"bulk_store"> {
+  let summary = "Has the copy engine write a shared buffer to an argument";
+  let description = [{
+    The mirror of `tile.bulk_load`, issued by the first thread. The buffer is in
+    use until a `tile.bulk_wait` and a barrier.
+  }];
+  let arguments = (ins
+    Arg<Tile_SharedMemRef, "", [MemRead]>:$buffer,
+    Arg<AnyMemRef, "", [MemWrite]>:$array,
+    Variadic<Index>:$indices,
+    DenseI64ArrayAttr:$dims);
+  let assemblyFormat = [{
+    $buffer `,` $array `[` $indices `]` `dims` $dims attr-dict `:` type($buffer) `,` type($array)
+  }];
+  let hasVerifier = 1;
+}
+
+def Tile_BulkWaitOp : Tile_Op<"bulk_wait"> {
+  let summary = "Waits until at most `pending` bulk stores still read their buffers";
+  let arguments = (ins I32Attr:$pending);
+  let assemblyFormat = "$pending attr-dict";
+}
+
+def Tile_BlockIdOp : Tile_Op<"block_id", [Pure]> {
+  let summary = "This block's place along one axis of the grid";
+  let arguments = (ins ConfinedAttr<I32Attr, [IntMinValue<0>, IntMaxValue<2>]>:$axis);
+  let results = (outs Index:$result);
+  let assemblyFormat = "$axis attr-dict";
+}
+
+def Tile_HostValueOp : Tile_Op<"host_value", [Pure]> {
+  let summary = "An integer that the host computes for each launch";
+  let description = [{
+    The expression is in the language of bundles, such as
+    `"ceildiv(extent(0, 0), 128)"`. It becomes a parameter of the kernel.
+  }];
+  let arguments = (ins StrAttr:$expression);
+  let results = (outs Index:$result);
+  let assemblyFormat = "$expression attr-dict";
+  let hasVerifier = 1;
+}
+
+#endif // WEFT_TILE_SCHEDULED_OPS_TD

@@ -1,0 +1,122 @@
+#ifndef WEFT_TILE_ATTRS_TD
+#define WEFT_TILE_ATTRS_TD
+
+include "mlir/IR/BuiltinAttributeInterfaces.td"
+include "mlir/IR/OpAsmInterface.td"
+include "mlir/IR/TensorEncoding.td"
+include "weft/Dialect/Tile/IR/TileDialect.td"
+
+class Tile_Attr<string name, string attrMnemonic, list<Trait> traits = []>
+    : AttrDef<Tile_Dialect, name, traits> {
+  let mnemonic = attrMnemonic;
+}
+
+// Without these overrides upstream would read the memref as row-major.
+defvar Tile_OpaqueLayout = DeclareAttrInterfaceMethods<MemRefLayoutAttrInterface,
+    ["isIdentity", "verifyLayout", "getStridesAndOffset"]>;
+
+def Tile_SwizzleAttr : Tile_Attr<"Swizzle", "swizzle"> {
+  let summary = "An XOR permutation of offsets";
+  let description = [{
+    `#tile.swizzle<B, M, S, unit>` XORs the `B` bits of an offset that start at
+    bit `M + S` into those that start at bit `M`; a negative `S` works upwards.
+    The unit is `bytes` or `elements`. On 16-bit elements,
+    `#tile.swizzle<3, 4, 3, bytes>` and `#tile.swizzle<3, 3, 3, elements>` are
+    the same permutation. `B = 0` is no swizzle.
+  }];
+  let parameters = (ins "int":$bits, "int":$base, "int":$shift, "bool":$inBytes);
+  let hasCustomAssemblyFormat = 1;
+  let genVerifyDecl = 1;
+  let extraClassDeclaration = [{
+    /// The permutation of element offsets, unless it would split elements.
+    std::optional<::weft::Swizzle> onElements(unsigned elementBytes) const;
+  }];
+}
+
+def Tile_LayoutAttr : Tile_Attr<"Layout", "layout", [Tile_OpaqueLayout]> {
+  let summary = "Where each element of a memref lives";
+  let description = [{
+    A `shape:stride` layout with one top-level mode for each dimension. A
+    dimension may be split into several modes, the fastest first.
+
+    On a kernel argument, any stride and the last mode of each dimension may be
+    `?`. The caller passes such an argument as a strided array with one axis for
+    each mode, a dimension's slowest first: a
+    `memref<?x?xf16, #tile.layout<((8,?),(4,?)):((4,?),(1,32))>>` is an array of
+    shape `[rows / 8, 8, columns / 4, 4]`.
+
+    On shared memory the layout is static, and may be followed by a swizzle:
+    `#tile.layout<(64,64):(64,1), #tile.swizzle<3, 4, 3, bytes>>`.
+  }];
+  let parameters = (ins
+    ArrayRefParameter<"int64_t", "the size of each mode">:$sizes,
+    ArrayRefParameter<"int64_t", "the stride of each mode">:$strides,
+    ArrayRefParameter<"int64_t", "the number of modes in each dimension">:$modeCounts,
+    OptionalParameter<"SwizzleAttr">:$swizzle);
+  let builders = [
+    AttrBuilder<(ins "const ::weft::Layout &":$layout, "SwizzleAttr":$swizzle)>
+  ];
+  let hasCustomAssemblyFormat = 1;
+  let genVerifyDecl = 1;
+  let extraClassDeclaration = [{
+    /// The modes of one dimension, the fastest first.
+    std::vector<::weft::Layout::Mode> getModes(unsigned dim) const;
+    bool isStatic() const;
+  }];
+}
+
+def Tile_WindowAttr : Tile_Attr<"Window", "window", [Tile_OpaqueLayout]> {
+  let summary = "The layout of a `tile.view`";
+  let description = [{
+    `#tile.window<2>` is the layout of a two-dimensional view. Its elements live
+    wherever its parent has them.
+  }];
+  let parameters = (ins "unsigned":$rank);
+  let assemblyFormat = "`<` $rank `>`";
+}
+
+def Tile_SharedAttr : Tile_Attr<"Shared", "shared"> {
+  let summary = "The memory space that a block's threads share";
+}
+
+def Tile_DistributionAttr : Tile_Attr<"Distribution", "distribution", [
+    DeclareAttrInterfaceMethods<VerifiableTensorEncoding>,
+    DeclareAttrInterfaceMethods<OpAsmAttrInterface, ["getAlias"]>]> {
+  let summary = "Which thread holds which element of a tile";
+  let description = [{
+    A tensor encoding: a layout from (thread, value) to the colexicographic
+    index in a padded shape. Slots outside the tile are dead. A thread mode of
+    stride 0 replicates; the copy whose digit there is 0 owns the element, and
+    alone stores it. This is the accumulator of `mma.sync.m16n8k16`:
+
+    ```mlir
+    #tile.distribution<((4,8),(2,2)):((32,1),(16,8)), [16, 8]>
+    ```
+  }];
+  let parameters = (ins "::weft::Distribution":$value);
+  let hasCustomAssemblyFormat = 1;
+}
+
+def Tile_MmaPlanAttr : Tile_Attr<"MmaPlan", "mma_plan"> {
+  let summary = "How a `tile.mma` is computed";
+  let description = [{
+    `instruction` names a row of the fragment table, or is `fma`. One issue
+    computes a block of `shape = [m, n, k]`. `units = [rows, columns]` arranges
+    the groups of threads that issue it; the rest of the tile is repeats.
+  }];
+  let parameters = (ins
+    StringRefParameter<>:$instruction,
+    ArrayRefParameter<"int64_t">:$shape,
+    ArrayRefParameter<"int64_t">:$units);
+  let assemblyFormat = [{
+    `<` $instruction `,` `shape` `=` `[` $shape `]` `,` `units` `=` `[` $units `]` `>`
+  }];
+  let genVerifyDecl = 1;
+}
+
+def Tile_PipeType : TypeDef<Tile_Dialect, "Pipe"> {
+  let mnemonic = "pipe";
+  let summary = "A ring of stages between a producer and its consumers";
+}
+
+#endif // WEFT_TILE_ATTRS_TD

@@ -1,0 +1,41 @@
+#ifndef WEFT_TILE_DIALECT_TD
+#define WEFT_TILE_DIALECT_TD
+
+include "mlir/IR/AttrTypeBase.td"
+include "mlir/IR/OpBase.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+
+def Tile_Dialect : Dialect {
+  let name = "tile";
+  let cppNamespace = "::weft::tile";
+  let summary = "GPU kernels written on tiles";
+  let description = [{
+    Memory is a `memref` and a tile is a small static `tensor`. Pointwise work
+    is `arith` and `math`, and control flow is `scf`; this dialect holds only
+    what those lack.
+
+    *Portable* ops name no thread, barrier or shared memory, and are stable.
+    *Scheduled* and *per-thread* ops are what passes turn them into, and may
+    change in any release.
+  }];
+  let dependentDialects = ["::mlir::arith::ArithDialect"];
+  let useDefaultAttributePrinterParser = 1;
+  let useDefaultTypePrinterParser = 1;
+  let hasConstantMaterializer = 1;
+  let extraClassDeclaration = [{
+  private:
+    void registerAttributesAndTypes();
+    void registerPortableOps();
+    void registerScheduledOps();
+    void registerThreadOps();
+  }];
+}
+
+class Tile_Op<string mnemonic, list<Trait> traits = []>
+    : Op<Tile_Dialect, mnemonic, traits>;
+
+def Tile_Scalar : AnyTypeOf<[I1, I8, I16, I32, I64, Index, F16, BF16, F32, F64]>;
+def Tile_Tile : StaticShapeTensorOf<[Tile_Scalar]>;
+def Tile_TileOrScalar : AnyTypeOf<[Tile_Tile, Tile_Scalar]>;
+
+#endif // WEFT_TILE_DIALECT_TD

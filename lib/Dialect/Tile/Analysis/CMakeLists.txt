@@ -1,0 +1,5 @@
+weft_mlir_library(WeftTileAnalysis
+  IndexFacts.cpp
+  Memory.cpp
+  Signature.cpp
+  LINK WeftTileDialect WeftTarget)

@@ -1,0 +1,24 @@
+// What the arithmetic behind an index proves about it.
+
+#ifndef WEFT_LIB_DIALECT_TILE_ANALYSIS_INDEXFACTS_H
+#define WEFT_LIB_DIALECT_TILE_ANALYSIS_INDEXFACTS_H
+
+#include "mlir/IR/Value.h"
+#include "llvm/Support/KnownBits.h"
+
+namespace weft::tile {
+
+/// The bits of an integer or index that are the same on every run. An index has
+/// 64, and index arithmetic is taken not to overflow.
+llvm::KnownBits getKnownBits(mlir::Value value);
+
+inline constexpr int64_t kMaxDivisor = int64_t{1} << 30;
+
+/// The largest power of two, up to `kMaxDivisor`, known to divide `value`.
+int64_t getDivisor(mlir::Value value);
+
+bool isNonNegative(mlir::Value value);
+
+} // namespace weft::tile
+
+#endif // WEFT_LIB_DIALECT_TILE_ANALYSIS_INDEXFACTS_H

@@ -1,0 +1,173 @@
+#include "Dialect/Tile/Analysis/Memory.h"
+
+#include "Dialect/Tile/Analysis/IndexFacts.h"
+#include "Target/Target.h"
+
+#include "mlir/IR/TypeUtilities.h"
+
+#include <numeric>
+
+using namespace mlir;
+
+namespace weft::tile {
+
+Value getRoot(Value memory) {
+  while (auto view = memory.getDefiningOp<ViewOp>())
+    memory = view.getSource();
+  return memory;
+}
+
+SmallVector<int64_t> getRootDims(Value memory) {
+  auto dims =
+      llvm::to_vector(llvm::seq(cast<MemRefType>(memory.getType()).getRank()));
+  while (auto view = memory.getDefiningOp<ViewOp>()) {
+    SmallVector<int64_t> sourceDims = view.getSourceDims();
+    for (int64_t &dim : dims)
+      dim = sourceDims[dim];
+    memory = view.getSource();
+  }
+  return dims;
+}
+
+static KernelOp getOwner(Value root) {
+  auto argument = dyn_cast<BlockArgument>(root);
+  return argument ? dyn_cast<KernelOp>(argument.getOwner()->getParentOp())
+                  : nullptr;
+}
+
+SmallVector<Value> getAliases(Value root) {
+  SmallVector<Value> aliases{root};
+  KernelOp kernel = getOwner(root);
+  if (!kernel)
+    return aliases;
+  // Two arguments that are in place with a third may be one view too.
+  for (size_t next = 0; next < aliases.size(); ++next)
+    for (BlockArgument argument : kernel.getBody()->getArguments()) {
+      auto other = kernel.getArgAttrOfType<IntegerAttr>(argument.getArgNumber(),
+                                                        KernelOp::kInPlaceAttr);
+      if (!other)
+        continue;
+      std::array<Value, 2> pair = {
+          argument, kernel.getArgument(other.getValue().getZExtValue())};
+      if (llvm::is_contained(pair, aliases[next]))
+        for (Value member : pair)
+          if (!llvm::is_contained(aliases, member))
+            aliases.push_back(member);
+    }
+  return aliases;
+}
+
+SmallVector<Access> getAccesses(Operation *scope) {
+  SmallVector<Access> accesses;
+  scope->walk([&](MemoryEffectOpInterface op) {
+    SmallVector<MemoryEffects::EffectInstance> effects;
+    op.getEffects(effects);
+    for (const MemoryEffects::EffectInstance &effect : effects)
+      if (effect.getValue() && isa<MemRefType>(effect.getValue().getType()) &&
+          isa<MemoryEffects::Read, MemoryEffects::Write>(effect.getEffect()))
+        accesses.push_back({op, getRoot(effect.getValue()),
+                            isa<MemoryEffects::Write>(effect.getEffect())});
+  });
+  return accesses;
+}
+
+static bool isWrittenThrough(Value memory) {
+  return llvm::any_of(memory.getUsers(), [&](Operation *user) {
+    auto view = dyn_cast<ViewOp>(user);
+    return view ? isWrittenThrough(view)
+                : hasEffect<MemoryEffects::Write>(user, memory);
+  });
+}
+
+bool isWritten(Value root) {
+  return llvm::any_of(getAliases(root), isWrittenThrough);
+}
+
+SmallVector<ArrayMode> getArrayModes(MemRefType root, int64_t dim) {
+  auto layout = dyn_cast<LayoutAttr>(root.getLayout());
+  if (!layout)
+    return {{root.getDimSize(dim), root.getStridesAndOffset().first[dim],
+             static_cast<unsigned>(dim)}};
+  auto axis = static_cast<unsigned>(
+      llvm::sum_of(layout.getModeCounts().take_front(dim + 1)));
+  SmallVector<ArrayMode> modes;
+  for (auto [size, stride] : layout.getModes(dim))
+    modes.push_back({size, stride, --axis});
+  return modes;
+}
+
+Expr getExtentExpr(BlockArgument argument, int64_t dim) {
+  Expr extent = 1;
+  for (ArrayMode mode :
+       getArrayModes(cast<MemRefType>(argument.getType()), dim))
+    extent = extent * (ShapedType::isStatic(mode.size)
+                           ? Expr(mode.size)
+                           : Expr::extent(argument.getArgNumber(), mode.axis));
+  return extent;
+}
+
+int64_t getElementBytes(Type type) {
+  Type element = getElementTypeOrSelf(type);
+  return element.isIndex()
+             ? 8
+             : llvm::divideCeil(element.getIntOrFloatBitWidth(), 8);
+}
+
+/// A power of two that divides where each view starts and ends along `dim`.
+static int64_t getViewDivisor(Value memory, int64_t dim) {
+  int64_t divisor = kMaxDivisor;
+  while (auto view = memory.getDefiningOp<ViewOp>()) {
+    dim = view.getSourceDims()[dim];
+    if (Subscript subscript = view.getSubscripts()[dim]; !subscript.isWhole())
+      divisor = std::min(
+          {divisor, getDivisor(subscript.offset), getDivisor(subscript.size)});
+    memory = view.getSource();
+  }
+  return divisor;
+}
+
+Contiguity getContiguity(Value memory, ValueRange indices,
+                         ArrayRef<int64_t> shape) {
+  if (shape.empty())
+    return {0, 1, "it is a scalar"};
+  Value root = getRoot(memory);
+  auto rootType = cast<MemRefType>(root.getType());
+  size_t leading = indices.size() - shape.size();
+  SmallVector<int64_t> rootDims = getRootDims(memory);
+  ArrayRef<int64_t> tileDims = ArrayRef(rootDims).drop_front(leading);
+
+  // Prefer a unit stride, then a dimension worth spreading threads along, then
+  // what row-major would make fastest.
+  auto isUnit = [&](int64_t rootDim) {
+    return getArrayModes(rootType, rootDim).front().stride == 1;
+  };
+  auto dims = llvm::to_vector(llvm::seq(static_cast<int>(shape.size())));
+  int dim = *llvm::max_element(dims, [&](int a, int b) {
+    return std::tuple(shape[a] > 1, isUnit(tileDims[a]), tileDims[a]) <
+           std::tuple(shape[b] > 1, isUnit(tileDims[b]), tileDims[b]);
+  });
+  if (!isUnit(tileDims[dim]))
+    return {dim, 1, "no dimension of the tile is known to be contiguous"};
+
+  int64_t bytes = getElementBytes(rootType);
+  KernelOp kernel = getOwner(root);
+  auto alignment =
+      kernel ? kernel.getArgAttrOfType<IntegerAttr>(
+                   cast<BlockArgument>(root).getArgNumber(), kAlignmentAttr)
+             : nullptr;
+  Contiguity result{dim, kVectorBytes / bytes, "that is the widest access"};
+  auto limit = [&](int64_t divisor, StringRef reason) {
+    if (int64_t width = std::gcd(result.width, divisor); width < result.width)
+      result = {dim, width, reason};
+  };
+  limit(alignment ? std::max<int64_t>(alignment.getInt() / bytes, 1) : 1,
+        "the array's rows are not known to be more aligned");
+  limit(getDivisor(indices[leading + dim]),
+        "the index is not known to be a multiple of more");
+  limit(getViewDivisor(memory, static_cast<int64_t>(leading) + dim),
+        "a view's bounds are not known to be multiples of more");
+  limit(shape[dim], "the tile's extent is not a multiple of more");
+  return result;
+}
+
+} // namespace weft::tile

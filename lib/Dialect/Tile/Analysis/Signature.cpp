@@ -1,0 +1,294 @@
+#include "Dialect/Tile/Analysis/Signature.h"
+
+#include "Dialect/Tile/Analysis/Memory.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/IR/Matchers.h"
+#include "mlir/IR/TypeUtilities.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+
+namespace weft::tile {
+
+/// `value` wrapped to the signed range of `type`, as `arith` would.
+static Expr wrapTo(Type type, const Expr &value) {
+  if (type.isIndex() || type.isInteger(64))
+    return value;
+  int64_t period = int64_t{1} << type.getIntOrFloatBitWidth();
+  return value - floorDiv(value + period / 2, period) * period;
+}
+
+namespace {
+/// Integers are held sign-extended, except that a true `i1` is 1.
+class HostTranslator {
+public:
+  std::optional<Expr> translate(Value value);
+
+  /// The first value met that the host can't compute.
+  Value obstacle;
+
+private:
+  std::optional<Expr> translateOp(Operation *op, ArrayRef<Expr> operands);
+  std::optional<Expr> translateExtent(Value memory, int64_t dim);
+
+  /// Expressions are trees, so shared values count each time that they are
+  /// used.
+  int budget = Expr::kMaxDepth;
+};
+} // namespace
+
+std::optional<Expr> HostTranslator::translateExtent(Value memory, int64_t dim) {
+  if (auto argument = dyn_cast<BlockArgument>(memory))
+    return getExtentExpr(argument, dim);
+  auto view = memory.getDefiningOp<ViewOp>();
+  if (!view)
+    return std::nullopt;
+  int64_t sourceDim = view.getSourceDims()[dim];
+  Subscript subscript = view.getSubscripts()[sourceDim];
+  std::optional<Expr> extent = translateExtent(view.getSource(), sourceDim);
+  if (!extent || subscript.isWhole())
+    return extent;
+  std::optional<Expr> offset = translate(subscript.offset);
+  std::optional<Expr> size = translate(subscript.size);
+  if (!offset || !size)
+    return std::nullopt;
+  return max(min(*offset + *size, *extent) - max(*offset, 0), 0);
+}
+
+static Expr compare(arith::CmpIPredicate predicate, const Expr &a,
+                    const Expr &b) {
+  using Predicate = arith::CmpIPredicate;
+  // As unsigned numbers, negative ones come after the others.
+  Expr signsDiffer = ne(lt(a, 0), lt(b, 0));
+  switch (predicate) {
+  case Predicate::eq:
+    return eq(a, b);
+  case Predicate::slt:
+    return lt(a, b);
+  case Predicate::sgt:
+    return lt(b, a);
+  case Predicate::ult:
+    return ne(lt(a, b), signsDiffer);
+  case Predicate::ugt:
+    return ne(lt(b, a), signsDiffer);
+  default:
+    return eq(compare(arith::invertPredicate(predicate), a, b), 0);
+  }
+}
+
+std::optional<Expr> HostTranslator::translateOp(Operation *op,
+                                                ArrayRef<Expr> operands) {
+  Type type = op->getResult(0).getType();
+  bool onFlags = op->getOperands().back().getType().isInteger(1);
+  const Expr &a = operands.front();
+  const Expr &b = operands.back();
+  if (isa<arith::SelectOp>(op))
+    return Expr::select(a, operands[1], b);
+  if (onFlags)
+    return TypeSwitch<Operation *, std::optional<Expr>>(op)
+        .Case([&](arith::AndIOp) { return a && b; })
+        .Case([&](arith::OrIOp) { return a || b; })
+        .Case([&](arith::XOrIOp) { return ne(a, b); })
+        .Case<arith::ExtUIOp, arith::IndexCastUIOp>([&](auto) { return a; })
+        .Default(std::nullopt);
+  if (auto comparison = dyn_cast<arith::CmpIOp>(op))
+    return compare(comparison.getPredicate(), a, b);
+  if (type.isInteger(1))
+    return std::nullopt;
+
+  // The host refuses a launch that divides a negative number as unsigned.
+  auto asUnsigned = [](const Expr &value) { return value / le(0, value); };
+  return TypeSwitch<Operation *, std::optional<Expr>>(op)
+      .Case([&](arith::AddIOp) { return wrapTo(type, a + b); })
+      .Case([&](arith::SubIOp) { return wrapTo(type, a - b); })
+      .Case([&](arith::MulIOp) { return wrapTo(type, a * b); })
+      .Case([&](arith::DivSIOp) { return a / b; })
+      .Case([&](arith::RemSIOp) { return a % b; })
+      .Case([&](arith::FloorDivSIOp) { return floorDiv(a, b); })
+      .Case([&](arith::CeilDivSIOp) { return ceilDiv(a, b); })
+      .Case([&](arith::MinSIOp) { return min(a, b); })
+      .Case([&](arith::MaxSIOp) { return max(a, b); })
+      .Case([&](arith::DivUIOp) { return asUnsigned(a) / asUnsigned(b); })
+      .Case([&](arith::RemUIOp) { return asUnsigned(a) % asUnsigned(b); })
+      .Case([&](arith::CeilDivUIOp) {
+        return ceilDiv(asUnsigned(a), asUnsigned(b));
+      })
+      .Case([&](arith::MinUIOp) { return min(asUnsigned(a), asUnsigned(b)); })
+      .Case([&](arith::MaxUIOp) { return max(asUnsigned(a), asUnsigned(b)); })
+      .Case([&](arith::ExtSIOp) { return a; })
+      .Case<arith::IndexCastOp, arith::TruncIOp>(
+          [&](auto) { return wrapTo(type, a); })
+      .Case<arith::ExtUIOp, arith::IndexCastUIOp>([&](auto) {
+        Type from = op->getOperand(0).getType();
+        if (from.isIndex() || from.isInteger(64))
+          return wrapTo(type, a);
+        return Expr::select(
+            lt(a, 0), a + (int64_t{1} << from.getIntOrFloatBitWidth()), a);
+      })
+      .Default(std::nullopt);
+}
+
+std::optional<Expr> HostTranslator::translate(Value value) {
+  auto compute = [&]() -> std::optional<Expr> {
+    Type type = value.getType();
+    if (!type.isIntOrIndex() || --budget < 0)
+      return std::nullopt;
+    if (APInt constant; matchPattern(value, m_ConstantInt(&constant)))
+      return Expr(type.isInteger(1) ? constant.isOne()
+                                    : constant.getSExtValue());
+    if (auto argument = dyn_cast<BlockArgument>(value)) {
+      auto kernel = dyn_cast<KernelOp>(argument.getOwner()->getParentOp());
+      if (!kernel)
+        return std::nullopt;
+      Expr scalar = Expr::scalar(argument.getArgNumber());
+      return kernel.getArgAttr(argument.getArgNumber(), KernelOp::kUnsignedAttr)
+                 ? wrapTo(type, scalar)
+                 : scalar;
+    }
+    Operation *op = value.getDefiningOp();
+    if (auto extent = dyn_cast<memref::DimOp>(op)) {
+      std::optional<int64_t> dim = extent.getConstantIndex();
+      if (!dim || *dim < 0 ||
+          *dim >= llvm::size(getShapeOf(extent.getSource().getType())))
+        return std::nullopt;
+      return translateExtent(extent.getSource(), *dim);
+    }
+    if (!isa_and_present<arith::ArithDialect>(op->getDialect()) ||
+        op->getNumOperands() == 0)
+      return std::nullopt;
+    SmallVector<Expr> operands;
+    for (Value operand : op->getOperands()) {
+      std::optional<Expr> translated = translate(operand);
+      if (!translated)
+        return std::nullopt;
+      operands.push_back(*translated);
+    }
+    return translateOp(op, operands);
+  };
+  std::optional<Expr> result = compute();
+  if (!result && !obstacle)
+    obstacle = value;
+  return result;
+}
+
+FailureOr<Expr> getHostExpr(OpFoldResult value, Operation *user,
+                            StringRef role) {
+  if (std::optional<int64_t> constant = getConstantIntValue(value);
+      constant && isa<Attribute>(value))
+    return Expr(*constant);
+  HostTranslator translator;
+  if (std::optional<Expr> result = translator.translate(cast<Value>(value)))
+    return *result;
+  return LogicalResult(
+      (emitError(user->getLoc())
+       << role
+       << " must follow from extents and scalar arguments by a short run of "
+          "integer arithmetic, so that the host can compute it")
+          .attachNote(translator.obstacle.getLoc())
+      << "the host can't compute this");
+}
+
+static ElementType getElementType(Type type, bool isUnsigned) {
+  using enum ElementType;
+  if (type.isIndex())
+    return I64;
+  if (isa<FloatType>(type))
+    return type.isF16() ? F16 : type.isBF16() ? BF16 : type.isF32() ? F32 : F64;
+  switch (type.getIntOrFloatBitWidth()) {
+  case 1:
+    return Bool;
+  case 8:
+    return isUnsigned ? U8 : I8;
+  case 16:
+    return isUnsigned ? U16 : I16;
+  case 32:
+    return isUnsigned ? U32 : I32;
+  default:
+    return isUnsigned ? U64 : I64;
+  }
+}
+
+static Argument describeArgument(KernelOp kernel, BlockArgument value) {
+  unsigned index = value.getArgNumber();
+  Argument argument;
+  argument.name = kernel.getArgumentName(index);
+  argument.type = getElementType(
+      getElementTypeOrSelf(value),
+      kernel.getArgAttr(index, KernelOp::kUnsignedAttr) != nullptr);
+  auto memory = dyn_cast<MemRefType>(value.getType());
+  if (!memory)
+    return argument;
+  argument.isArray = true;
+  argument.rowMajor = memory.getLayout().isIdentity();
+  auto ifStatic = [](int64_t number) {
+    return ShapedType::isStatic(number) ? std::optional(number) : std::nullopt;
+  };
+  for (int64_t dim : llvm::seq(memory.getRank()))
+    for (const ArrayMode &mode : llvm::reverse(getArrayModes(memory, dim))) {
+      argument.shape.push_back(ifStatic(mode.size));
+      argument.strides.push_back(argument.rowMajor ? std::nullopt
+                                                   : ifStatic(mode.stride));
+    }
+  for (Value other : getAliases(value))
+    if (other != value)
+      argument.inPlaceWith.push_back(cast<BlockArgument>(other).getArgNumber());
+  return argument;
+}
+
+static LogicalResult addRequirements(KernelOp kernel, Signature &signature) {
+  for (auto check : kernel.getBody()->getOps<cf::AssertOp>()) {
+    FailureOr<Expr> condition =
+        getHostExpr(check.getArg(), check, "an assertion's condition");
+    if (failed(condition))
+      return failure();
+    signature.requirements.push_back({*condition, check.getMsg().str()});
+  }
+  for (auto space : kernel.getBody()->getOps<scf::ForallOp>())
+    for (auto [lower, upper, step] :
+         llvm::zip(space.getMixedLowerBound(), space.getMixedUpperBound(),
+                   space.getMixedStep())) {
+      StringRef role = "a bound of the tile space";
+      FailureOr<Expr> stride = getHostExpr(step, space, role);
+      if (failed(stride) || failed(getHostExpr(lower, space, role)) ||
+          failed(getHostExpr(upper, space, role)))
+        return failure();
+      Expr isPositive = lt(0, *stride);
+      if (isPositive == Expr(0))
+        return space.emitOpError("needs positive steps");
+      if (!isPositive.getConstant())
+        signature.requirements.push_back(
+            {isPositive, "the steps of the tile space must be positive"});
+    }
+  return success();
+}
+
+FailureOr<Signature> getSignature(KernelOp kernel) {
+  Signature signature;
+  signature.name = kernel.getSymName();
+  for (BlockArgument argument : kernel.getBody()->getArguments())
+    signature.arguments.push_back(describeArgument(kernel, argument));
+  if (failed(addRequirements(kernel, signature)))
+    return failure();
+
+  bool hasSpace = !kernel.getBody()->getOps<scf::ForallOp>().empty();
+  for (const Access &access : getAccesses(kernel)) {
+    auto root = dyn_cast<BlockArgument>(access.root);
+    if (!root)
+      continue;
+    Argument &argument = signature.arguments[root.getArgNumber()];
+    (access.writes ? argument.written : argument.read) = true;
+    if (hasSpace && !access.op->getParentOfType<scf::ForallOp>() &&
+        isWritten(root))
+      return access.op->emitOpError()
+             << "accesses the written argument '" << argument.name
+             << "' outside the 'scf.forall', where it would race with every "
+                "tile";
+  }
+  return signature;
+}
+
+} // namespace weft::tile

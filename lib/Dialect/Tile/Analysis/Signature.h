@@ -1,0 +1,23 @@
+// A kernel as its caller sees it: the arguments, and what the host can compute
+// from them.
+
+#ifndef WEFT_LIB_DIALECT_TILE_ANALYSIS_SIGNATURE_H
+#define WEFT_LIB_DIALECT_TILE_ANALYSIS_SIGNATURE_H
+
+#include "Bundle/Bundle.h"
+#include "weft/Dialect/Tile/IR/PortableOps.h"
+
+namespace weft::tile {
+
+/// Reports a kernel that no device can launch: one whose tile space or
+/// assertions the host can't compute, or whose iterations would race.
+mlir::FailureOr<Signature> getSignature(KernelOp kernel);
+
+/// The integer `value` in terms of extents and scalar arguments. If it depends
+/// on anything else, reports that `role` must not.
+mlir::FailureOr<Expr> getHostExpr(mlir::OpFoldResult value,
+                                  mlir::Operation *user, llvm::StringRef role);
+
+} // namespace weft::tile
+
+#endif // WEFT_LIB_DIALECT_TILE_ANALYSIS_SIGNATURE_H

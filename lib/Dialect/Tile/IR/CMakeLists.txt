@@ -1,0 +1,27 @@
+set(folder weft/Dialect/Tile/IR)
+set(td ${PROJECT_SOURCE_DIR}/include/${folder})
+weft_tablegen(WeftTileAttrsGen ${td}/TileAttrs.td
+  ${folder}/TileDialect.h.inc "-gen-dialect-decls -dialect=tile"
+  ${folder}/TileDialect.cpp.inc "-gen-dialect-defs -dialect=tile"
+  ${folder}/TileAttrs.h.inc "-gen-attrdef-decls -attrdefs-dialect=tile"
+  ${folder}/TileAttrs.cpp.inc "-gen-attrdef-defs -attrdefs-dialect=tile"
+  ${folder}/TileTypes.h.inc "-gen-typedef-decls -typedefs-dialect=tile"
+  ${folder}/TileTypes.cpp.inc "-gen-typedef-defs -typedefs-dialect=tile")
+
+weft_mlir_library(WeftTileDialect
+  KernelOp.cpp
+  PortableOps.cpp
+  ScheduledOps.cpp
+  ThreadOps.cpp
+  TileAttrs.cpp
+  TileDialect.cpp
+  ViewOp.cpp
+  LINK WeftLayout WeftBundle)
+add_dependencies(WeftTileDialect WeftTileAttrsGen)
+
+foreach(ops PortableOps ScheduledOps ThreadOps)
+  weft_tablegen(Weft${ops}Gen ${td}/${ops}.td
+    ${folder}/${ops}.h.inc -gen-op-decls
+    ${folder}/${ops}.cpp.inc -gen-op-defs)
+  add_dependencies(WeftTileDialect Weft${ops}Gen)
+endforeach()

@@ -1,0 +1,132 @@
+#ifndef WEFT_TILE_TRANSFORMS_PASSES_TD
+#define WEFT_TILE_TRANSFORMS_PASSES_TD
+
+include "mlir/Pass/PassBase.td"
+
+class TilePass<string name, string op = "::weft::tile::KernelOp"> : Pass<name, op> {
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect", "::mlir::math::MathDialect",
+    "::mlir::scf::SCFDialect", "::mlir::vector::VectorDialect",
+    "::weft::tile::TileDialect"
+  ];
+}
+
+def TileAttachTarget : TilePass<"tile-attach-target", "::mlir::ModuleOp"> {
+  let summary = "Describe the target in a module attribute";
+  let description = [{
+    Later passes read limits, matrix instructions and costs from `tile.target`.
+  }];
+  let options = [Option<"target", "target", "std::string", "", "The target's name">];
+}
+
+def TileNormalize : TilePass<"tile-normalize"> {
+  let summary = "Check that a kernel can be compiled, and reduce it to fewer forms";
+  let description = [{
+    Refuses ops, types and sizes that the target can't take. Drops the
+    assertions that the host checks, spells `tile.fma` as casts, broadcasts and
+    `math.fma`, and turns a transposed load that feeds a `tile.mma` into a load
+    from a transposed view, so that later passes meet each idea in one form.
+  }];
+}
+
+def TileLegalizeContiguity : TilePass<"tile-legalize-contiguity", "::mlir::ModuleOp"> {
+  let summary = "Make guarded variants for strides that are known only at run time";
+  let description = [{
+    Wide accesses need a unit stride and aligned rows. Each variant states those
+    in its arguments' types, under a guard that the host evaluates. There are at
+    most eight, and the last assumes nothing.
+  }];
+}
+
+def TilePlan : TilePass<"tile-plan"> {
+  let summary = "Choose threads, matrix instructions and what is staged";
+  let description = [{
+    Gives each `tile.mma` the best instruction that fits and an arrangement of
+    the threads, and routes its operands through shared memory where that pays.
+  }];
+}
+
+def TileAssignLayouts : TilePass<"tile-assign-layouts"> {
+  let summary = "Give every tile a distribution";
+  let description = [{
+    Distributions are anchored at products, pins and memory accesses, and spread
+    through pointwise ops, loops, broadcasts and transposes. A
+    `tile.redistribute` goes only where two anchors disagree.
+  }];
+}
+
+def TileStageExchanges : TilePass<"tile-stage-exchanges"> {
+  let summary = "Send changes of distribution through shared memory where needed";
+  let description = [{
+    What is left of `tile.redistribute` costs moves or a few shuffles. A tile
+    too large for shared memory goes through it in bands.
+  }];
+}
+
+def TileSlice : TilePass<"tile-slice"> {
+  let summary = "Split products along K, and sink loads to their uses";
+  let description = [{
+    Whole operands would not fit in registers. Each slice loads and converts
+    only what its instructions read.
+  }];
+}
+
+def TileWalk : TilePass<"tile-walk"> {
+  let summary = "Map the tile space onto the grid";
+  let description = [{
+    Blocks are persistent where a producer can run ahead into the next tile, and
+    take one tile each otherwise. Products visit tiles in groups of rows, so
+    that neighbouring blocks share operands in L2.
+  }];
+}
+
+def TileSpecialize : TilePass<"tile-specialize"> {
+  let summary = "Give copies to the copy engine, driven by a producer";
+  let description = [{
+    The producer repeats the kernel's control flow and runs ahead through rings
+    of stages. Results leave through the copy engine too.
+  }];
+}
+
+def TilePipeline : TilePass<"tile-pipeline"> {
+  let summary = "Start a loop's copies some iterations early";
+  let description = [{
+    Copies that depend only on the loop's counter get as many stages as shared
+    memory allows. Other copies complete where they stand.
+  }];
+}
+
+def TileAllocate : TilePass<"tile-allocate"> {
+  let summary = "Lay out shared memory";
+  let description = [{
+    Each buffer gets the swizzle with the fewest bank conflicts that keeps its
+    accesses' width, and shares space with buffers whose lives don't overlap.
+  }];
+}
+
+def TileInsertBarriers : TilePass<"tile-insert-barriers"> {
+  let summary = "Order the accesses that different threads make to one place";
+  let description = [{
+    A tile program reads what it wrote earlier, whichever threads hold the
+    tiles. This puts a barrier before each access that could break that.
+  }];
+}
+
+def TileDistribute : TilePass<"tile-distribute"> {
+  let summary = "Turn tiles into each thread's registers";
+  let description = [{
+    The result is `arith`, `math`, `vector` and `scf` on scalars and short
+    vectors, with the dialect's per-thread ops.
+  }];
+}
+
+def TileSplitAddresses : TilePass<"tile-split-addresses"> {
+  let summary = "Split swizzled addresses into a per-thread base and constants";
+  let description = [{
+    Where known bits show that no carry mixes them, the constant part of an
+    address is pulled through the swizzle. Accesses then share a few bases,
+    which leave the loop, and differ by immediate offsets.
+  }];
+}
+
+#endif // WEFT_TILE_TRANSFORMS_PASSES_TD

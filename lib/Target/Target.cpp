@@ -1,0 +1,98 @@
+#include "Target/Target.h"
+
+using namespace mlir;
+
+namespace weft {
+
+constexpr int64_t kKiB = 1024;
+
+static Target makeNvidia(std::string name, int64_t computeCapability,
+                         int64_t sharedBytes) {
+  return {.name = std::move(name),
+          .computeCapability = computeCapability,
+          .subgroupSize = 32,
+          .maxThreads = 1024,
+          .preferredThreads = 128,
+          .maxGridWidth = INT32_MAX,
+          .maxGridHeight = 65535,
+          .registersPerThread = 255,
+          .registersPerBlock = 65536,
+          .indexBits = 64,
+          .maxSharedBytes = sharedBytes,
+          .sharedBanks = 32,
+          .cheapShuffles = true,
+          .asyncCopies = true,
+          .matrixReads = true,
+          .matrixInstructions = {"mma.sync.f32.f16", "mma.sync.f32.bf16",
+                                 "mma.sync.f16.f16", "mma.sync.s32.s8"}};
+}
+
+static Target makeHopper() {
+  Target target = makeNvidia("sm_90a", 90, 227 * kKiB);
+  target.architectureSpecific = true;
+  target.bulkCopies = true;
+  target.matrixWrites = true;
+  target.matrixInstructions.insert(target.matrixInstructions.begin(),
+                                   {"wgmma.f32.f16", "wgmma.f32.bf16"});
+  return target;
+}
+
+/// The limits that every Vulkan 1.1 device meets.
+static Target makeVulkan() {
+  return {.name = "vulkan",
+          .spirvVersion = 3,
+          .subgroupSize = 16,
+          .maxThreads = 128,
+          .preferredThreads = 64,
+          .maxGridWidth = 65535,
+          .maxGridHeight = 65535,
+          .registersPerThread = 128,
+          .indexBits = 32,
+          .maxSharedBytes = 16 * kKiB,
+          .typedSharedMemory = true};
+}
+
+static Target makeValhall(std::string name) {
+  Target target = makeVulkan();
+  target.name = std::move(name);
+  target.maxThreads = 512;
+  target.registersPerThread = 64;
+  target.maxSharedBytes = 32 * kKiB;
+  target.missingTypes = {"f64"};
+  return target;
+}
+
+/// Mesa's driver for it offers Vulkan 1.0 and no f16 arithmetic.
+static Target makeBifrost(std::string name) {
+  Target target = makeValhall(std::move(name));
+  target.spirvVersion = 0;
+  target.subgroupSize = 8;
+  target.maxThreads = 256;
+  target.missingTypes = {"f16", "f64"};
+  return target;
+}
+
+std::span<const Target> getKnownTargets() {
+  static const std::array targets = {makeNvidia("sm_80", 80, 163 * kKiB),
+                                     makeNvidia("sm_89", 89, 99 * kKiB),
+                                     makeHopper(),
+                                     makeBifrost("mali-g52"),
+                                     makeValhall("mali-g610"),
+                                     makeValhall("mali-g720"),
+                                     makeValhall("mali-g925"),
+                                     makeVulkan()};
+  return targets;
+}
+
+FailureOr<Target> lookupTarget(StringRef name, Location loc) {
+  SmallVector<StringRef> names;
+  for (const Target &target : getKnownTargets()) {
+    if (target.name == name)
+      return target;
+    names.push_back(target.name);
+  }
+  return emitError(loc) << "unknown target '" << name << "'; choose one of "
+                        << llvm::join(names, ", ");
+}
+
+} // namespace weft

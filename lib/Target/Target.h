@@ -1,0 +1,72 @@
+// What the compiler knows about a device. Shared passes ask for these
+// properties, never for the name.
+
+#ifndef WEFT_LIB_TARGET_TARGET_H
+#define WEFT_LIB_TARGET_TARGET_H
+
+#include "mlir/IR/BuiltinOps.h"
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace weft {
+
+struct Target {
+  std::string name;
+  /// CUDA's, as 10 * major + minor; 0 for a Vulkan target.
+  int64_t computeCapability = 0;
+  /// The code runs on that compute capability alone.
+  bool architectureSpecific = false;
+  /// The minor version of SPIR-V 1.
+  int64_t spirvVersion = 0;
+
+  int64_t subgroupSize = 0;
+  int64_t maxThreads = 0;
+  /// Threads in a block when nothing calls for more or fewer.
+  int64_t preferredThreads = 0;
+  /// Blocks along the grid's first axis, and along each other.
+  int64_t maxGridWidth = 0;
+  int64_t maxGridHeight = 0;
+  int64_t registersPerThread = 0;
+  /// 0 if a block's size doesn't limit its threads' registers.
+  int64_t registersPerBlock = 0;
+  int64_t indexBits = 0;
+  int64_t maxSharedBytes = 0;
+  /// Four bytes each; 0 if shared memory is no faster than any other.
+  int64_t sharedBanks = 0;
+  /// A shared array has one element width, and is accessed element by element.
+  bool typedSharedMemory = false;
+
+  bool cheapShuffles = false;
+  /// `cp.async`, TMA, `ldmatrix` and `stmatrix`.
+  bool asyncCopies = false;
+  bool bulkCopies = false;
+  bool matrixReads = false;
+  bool matrixWrites = false;
+  /// Rows of the fragment table, the fastest first.
+  std::vector<std::string> matrixInstructions;
+  /// Element types that it can't compute with, as MLIR spells them.
+  std::vector<std::string> missingTypes;
+
+  bool isCuda() const { return computeCapability != 0; }
+};
+
+/// The widest access to memory, on every target.
+inline constexpr int64_t kVectorBytes = 16;
+
+std::span<const Target> getKnownTargets();
+
+/// Reports an unknown name at `loc`, with the known ones.
+mlir::FailureOr<Target> lookupTarget(llvm::StringRef name, mlir::Location loc);
+
+/// Writes `target` into the module's `tile.target` attribute.
+void setTarget(mlir::ModuleOp module, const Target &target);
+
+/// Reads the attribute of the module around `op`, or reports its absence.
+mlir::FailureOr<Target> getTarget(mlir::Operation *op);
+
+} // namespace weft
+
+#endif // WEFT_LIB_TARGET_TARGET_H
