@@ -187,21 +187,20 @@ public:
   /// An error gives only the reason.
   Result<Layout> compose(const Layout &inner) {
     Result<Layout> candidate = composeEachLeaf(inner);
-    std::optional<Point> mismatch;
     if (candidate)
-      mismatch = MismatchSearch(outer, runs, budget).find();
+      if (Status sums = checkSums(inner, *candidate, runs); !sums)
+        candidate = makeError("its modes fit alone but not together: ",
+                              sums.error().message);
     if (budget < 0)
       return makeError("its strides straddle the modes of the first layout in "
                        "too many ways to check; compose smaller tiles");
-    if (mismatch)
-      return explainMismatch(inner, *candidate, *mismatch);
     return candidate;
   }
 
 private:
   Result<Layout> composeEachLeaf(const Layout &inner) {
     if (inner.isLeaf())
-      return composeLeaf(inner.flatten().front());
+      return composeLeaf(inner);
     std::vector<Layout> modes;
     for (const Layout &mode : inner.modes()) {
       Result<Layout> composed = composeEachLeaf(mode);
@@ -212,11 +211,12 @@ private:
     return Layout::tuple(std::move(modes));
   }
 
-  Result<Layout> composeLeaf(Mode leaf) {
+  Result<Layout> composeLeaf(const Layout &inner) {
+    Mode leaf = inner.flatten().front();
     if (leaf.size == 1)
       return Layout::leaf(1, outer.strideOfUnitLeaf(leaf.stride));
     if (leaf.stride < 0 && !outer.periods().empty())
-      return makeError("mode ", leaf.size, ":", leaf.stride,
+      return makeError("mode ", inner.str(),
                        " gives negative indices, which only a layout of one "
                        "mode accepts");
     std::vector<Mode> modes;
@@ -229,27 +229,40 @@ private:
       if (auto end = MismatchSearch(outer, {&run, 1}, budget).find())
         run.size = end->front();
       if (leaf.size / done % run.size != 0)
-        return makeError("along mode ", leaf.size, ":", leaf.stride,
+        return makeError("along mode ", inner.str(),
                          " the offsets change step after ", done * run.size,
                          " elements, and ", done * run.size,
                          " does not divide ", leaf.size);
       runs.push_back(run);
       modes.push_back({run.size, run.stride});
     }
-    return Layout::fromModes(modes);
+    Result<Layout> candidate = Layout::fromModes(modes);
+    if (!candidate)
+      return candidate;
+    Status sums =
+        checkSums(inner, *candidate, std::span(runs).last(modes.size()));
+    if (!sums)
+      return makeError("along mode ", inner.str(), ", ", sums.error().message);
+    return candidate;
   }
 
-  Error explainMismatch(const Layout &inner, const Layout &candidate,
-                        const Point &point) const {
+  /// Checks that `candidate`, which is made of `parts`, is right everywhere.
+  Status checkSums(const Layout &inner, const Layout &candidate,
+                   std::span<const Run> parts) {
+    if (parts.size() < 2)
+      return {};
+    std::optional<Point> point = MismatchSearch(outer, parts, budget).find();
+    if (!point)
+      return {};
     int64_t index = 0;
-    for (size_t i = runs.size(); i-- > 0;)
-      index = index * runs[i].size + point[i];
+    for (size_t i = parts.size(); i-- > 0;)
+      index = index * parts[i].size + (*point)[i];
     std::optional<int64_t> offset = narrowTo64(outer(inner(index)));
     if (!offset)
       return makeError("its offsets overflow 64 bits");
     return makeError("index ", index, " has offset ", *offset,
-                     ", but the only layout that fits each mode alone, ",
-                     candidate.str(), ", gives ", candidate(index));
+                     ", but the only candidate, ", candidate.str(), ", gives ",
+                     candidate(index));
   }
 
   UnboundedLayout outer;
