@@ -1,0 +1,2 @@
+add_subdirectory(ExpandArithmetic)
+add_subdirectory(TileToSPIRV)

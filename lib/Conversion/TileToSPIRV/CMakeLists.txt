@@ -1,0 +1,7 @@
+weft_tablegen(WeftTileToSPIRVGen Passes.td
+  Conversion/TileToSPIRV/Passes.h.inc "-gen-pass-decls -name=TileToSPIRV")
+
+weft_mlir_library(WeftTileToSPIRV
+  TileToSPIRV.cpp
+  LINK WeftTileAnalysis)
+add_dependencies(WeftTileToSPIRV WeftTileToSPIRVGen)

@@ -1,0 +1,1 @@
+#include "Conversion/TileToSPIRV/TileToSPIRV.h"
