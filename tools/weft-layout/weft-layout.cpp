@@ -63,8 +63,9 @@ struct Options {
 
 static std::optional<int> parsePositive(std::string_view text) {
   int value = 0;
-  const char *end = text.data() + text.size();
-  auto [last, problem] = std::from_chars(text.data(), end, value);
+  const char *first = text.data();
+  const char *end = first + text.size();
+  auto [last, problem] = std::from_chars(first, end, value);
   if (problem != std::errc() || last != end || value < 1)
     return std::nullopt;
   return value;
