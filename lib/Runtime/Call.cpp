@@ -1,0 +1,65 @@
+#include "Runtime/Call.h"
+
+#include <algorithm>
+
+namespace weft::runtime {
+
+Result<int64_t> Call::evaluate(const Expr &expr) const {
+  if (std::optional<int64_t> value = expr.evaluate(inputs))
+    return *value;
+  return refuse("'", expr.str(),
+                "' overflows or divides by zero for these arguments");
+}
+
+Result<uint64_t> Call::evaluate(const ValueParameter &parameter) const {
+  Result<int64_t> value = evaluate(parameter.value);
+  if (!value)
+    return value.error();
+  unsigned unused = 64 - parameter.bits;
+  uint64_t shifted = static_cast<uint64_t>(*value) << unused;
+  if (static_cast<int64_t>(shifted) >> unused != *value)
+    return refuse("'", parameter.value.str(), "' is ", *value,
+                  ", which doesn't fit the ", parameter.bits,
+                  "-bit integer that the target computes it in");
+  return shifted >> unused;
+}
+
+Result<Grid> Call::evaluateGrid(const Launch &launch,
+                                const Grid &limits) const {
+  std::array<int64_t, 3> blocks = {};
+  for (unsigned axis = 0; axis < blocks.size(); ++axis) {
+    Result<int64_t> count = evaluate(launch.grid[axis]);
+    if (!count)
+      return count.error();
+    if (*count <= 0)
+      return Grid{};
+    blocks[axis] = *count;
+  }
+  Grid grid = {};
+  for (unsigned axis = 0; axis < blocks.size(); ++axis) {
+    if (std::cmp_greater(blocks[axis], limits[axis]))
+      return refuse("the grid ", formatDims(blocks),
+                    " is past the device's limit of ", limits[axis],
+                    " blocks on axis ", axis,
+                    "; use larger tiles or split the call");
+    grid[axis] = static_cast<uint32_t>(blocks[axis]);
+  }
+  return grid;
+}
+
+Result<WorkspaceLayout> Call::layOutWorkspaces() const {
+  WorkspaceLayout layout;
+  for (unsigned index = 0; index < variant.workspaces.size(); ++index) {
+    Result<int64_t> bytes = evaluate(variant.workspaces[index].bytes);
+    if (!bytes)
+      return bytes.error();
+    if (*bytes < 0 || *bytes > kMaxSpanBytes)
+      return refuse("workspace ", index, " would have ", *bytes,
+                    " bytes, not between 0 and ", kMaxSpanBytes);
+    layout.totalBytes += roundUp(std::max<int64_t>(*bytes, 1), 256);
+    layout.offsets[index + 1] = layout.totalBytes;
+  }
+  return layout;
+}
+
+} // namespace weft::runtime

@@ -1,0 +1,115 @@
+// A CUDA context as a device.
+
+#ifndef WEFT_LIB_RUNTIME_CUDA_CUDADEVICE_H
+#define WEFT_LIB_RUNTIME_CUDA_CUDADEVICE_H
+
+#include "Runtime/Cuda/Driver.h"
+#include "Runtime/Device.h"
+
+namespace weft::runtime {
+
+class CudaDevice final : public Device {
+public:
+  /// `primaryOf` is the device whose primary context has been retained for this
+  /// object, unless `context` is the caller's.
+  CudaDevice(const CudaDriver &driver, cu::Handle context,
+             std::optional<int> primaryOf)
+      : driver(driver), context(context), primaryOf(primaryOf) {}
+  ~CudaDevice() override;
+  Status initialize();
+
+  Result<std::shared_ptr<Buffer>> allocate(uint64_t size,
+                                           Memory memory) override;
+  Result<std::unique_ptr<Queue>> createQueue() override;
+  Result<std::unique_ptr<Queue>> adoptCudaStream(void *stream) override;
+
+  /// The pool for workspaces, made at first use. The context must be current.
+  Result<cu::Handle> getPool();
+  /// Stands in for an empty array: zeros to read, or bytes that nothing reads.
+  cu::Address getPlaceholder(bool written) const {
+    return placeholders + (written ? kPlaceholderBytes : 0);
+  }
+
+  const CudaDriver &driver;
+  cu::Handle context;
+  /// For copies. Unlike the default stream, it never waits for the caller's.
+  cu::Handle copyStream = nullptr;
+
+private:
+  static constexpr size_t kPlaceholderBytes = 256;
+
+  Result<std::shared_ptr<VariantCode>> compile(const Signature &signature,
+                                               const Variant &variant) override;
+  Status readInfo();
+  std::shared_ptr<CudaDevice> share() {
+    return std::static_pointer_cast<CudaDevice>(shared_from_this());
+  }
+
+  std::optional<int> primaryOf;
+  int handle = 0;
+  int maxSharedBytes = 0;
+  cu::Address placeholders = 0;
+  std::mutex poolMutex;
+  cu::Handle pool = nullptr;
+};
+
+/// Makes a device's context current for a scope, and restores the caller's. If
+/// that fails, so does the next driver call, which reports it.
+class CurrentContext {
+public:
+  explicit CurrentContext(const CudaDevice &device) : driver(device.driver) {
+    cu::Handle current = nullptr;
+    driver.ctxGetCurrent(&current);
+    pushed =
+        current != device.context && driver.ctxPushCurrent(device.context) == 0;
+  }
+  CurrentContext(const CurrentContext &) = delete;
+  CurrentContext &operator=(const CurrentContext &) = delete;
+  ~CurrentContext() {
+    cu::Handle popped = nullptr;
+    if (pushed)
+      driver.ctxPopCurrent(&popped);
+  }
+
+private:
+  const CudaDriver &driver;
+  bool pushed;
+};
+
+/// Also permits calls, such as allocation, that would otherwise invalidate a
+/// graph capture in progress.
+class SetupScope {
+public:
+  explicit SetupScope(const CudaDevice &device)
+      : current(device), driver(device.driver) {
+    driver.exchangeCaptureMode(&mode);
+  }
+  SetupScope(const SetupScope &) = delete;
+  SetupScope &operator=(const SetupScope &) = delete;
+  ~SetupScope() { driver.exchangeCaptureMode(&mode); }
+
+private:
+  CurrentContext current;
+  const CudaDriver &driver;
+  int mode = cu::kCaptureModeRelaxed;
+};
+
+class CudaCode final : public VariantCode {
+public:
+  explicit CudaCode(std::shared_ptr<CudaDevice> device)
+      : device(std::move(device)) {}
+  ~CudaCode() override;
+  /// Adds the next launch's function.
+  Status load(const Signature &signature, const Launch &launch);
+
+  cu::Handle getFunction(size_t launch) const { return functions[launch]; }
+
+private:
+  std::shared_ptr<CudaDevice> device;
+  std::vector<cu::Handle> modules;
+  std::vector<cu::Handle> functions;
+};
+
+} // namespace weft::runtime
+
+#endif // WEFT_LIB_RUNTIME_CUDA_CUDADEVICE_H

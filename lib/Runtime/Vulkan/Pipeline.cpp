@@ -1,0 +1,145 @@
+#include "Runtime/Vulkan/Pipeline.h"
+
+#include "Bundle/CallCheck.h"
+
+#include <algorithm>
+#include <cstring>
+
+namespace weft::runtime {
+
+static uint32_t countBindings(const Signature &signature,
+                              const Launch &launch) {
+  uint32_t bindings = 0;
+  uint32_t words = 0;
+  for (const Parameter &parameter : launch.parameters) {
+    if (const auto *scalar = std::get_if<ScalarParameter>(&parameter))
+      words +=
+          (getBitWidth(signature.arguments[scalar->argument].type) + 31) / 32;
+    else if (const auto *value = std::get_if<ValueParameter>(&parameter))
+      words += (value->bits + 31) / 32;
+    else
+      ++bindings;
+  }
+  return bindings + (words > kPushConstantWords ? 1 : 0);
+}
+
+/// The minor number of the newest SPIR-V 1.x that a Vulkan version takes.
+static uint32_t getMaxSpirvMinor(uint32_t apiVersion) {
+  constexpr std::array<uint32_t, 4> kByVulkanMinor = {0, 3, 5, 6};
+  return kByVulkanMinor[std::min(VK_API_VERSION_MINOR(apiVersion), 3U)];
+}
+
+/// Everything that the launch needs and the device lacks, or nothing.
+static std::string findMissing(const VulkanDevice &device, const Launch &launch,
+                               uint32_t bindings) {
+  const DeviceInfo &info = device.getInfo();
+  const VkPhysicalDeviceLimits &limits = device.getLimits();
+  std::string missing;
+  auto need = [&](bool present, const auto &...what) {
+    if (!present)
+      missing += makeError(missing.empty() ? "" : ", ", what...).message;
+  };
+  auto needLimit = [&](uint32_t wanted, uint32_t limit, std::string_view name) {
+    need(wanted <= limit, name, " of ", wanted, " (it has ", limit, ")");
+  };
+  for (const std::string &feature : launch.features)
+    need(std::ranges::count(info.features, feature) != 0, feature);
+  need(launch.subgroupSize == 0 || launch.subgroupSize == info.subgroupSize,
+       "subgroups of ", launch.subgroupSize,
+       info.subgroupSize == 0
+           ? " (it doesn't report their size)"
+           : " (it has " + std::to_string(info.subgroupSize) + ")");
+  // The second word of a module is 0x00MMmm00, for version MM.mm.
+  uint32_t minor = static_cast<uint8_t>(launch.code[5]);
+  uint32_t maxMinor = getMaxSpirvMinor(device.getApiVersion());
+  need(minor <= maxMinor, "SPIR-V 1.", minor, " (it takes 1.", maxMinor, ")");
+  needLimit(launch.threads, limits.maxComputeWorkGroupInvocations,
+            "maxComputeWorkGroupInvocations");
+  needLimit(launch.threads, limits.maxComputeWorkGroupSize[0],
+            "maxComputeWorkGroupSize");
+  needLimit(launch.sharedBytes, limits.maxComputeSharedMemorySize,
+            "maxComputeSharedMemorySize");
+  needLimit(bindings, limits.maxPerStageDescriptorStorageBuffers,
+            "maxPerStageDescriptorStorageBuffers");
+  return missing;
+}
+
+static VkResult createLayouts(const VulkanDevice &device, uint32_t bindingCount,
+                              Pipeline &pipeline) {
+  std::vector<VkDescriptorSetLayoutBinding> bindings(bindingCount);
+  for (uint32_t index = 0; index < bindingCount; ++index)
+    bindings[index] = {index, VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, 1,
+                       VK_SHADER_STAGE_COMPUTE_BIT};
+  VkDescriptorSetLayoutCreateInfo setInfo{
+      .sType = VK_STRUCTURE_TYPE_DESCRIPTOR_SET_LAYOUT_CREATE_INFO,
+      .bindingCount = bindingCount,
+      .pBindings = bindings.data()};
+  VkResult result = createHandle(device.vk.vkCreateDescriptorSetLayout,
+                                 device.handle, setInfo, pipeline.setLayout);
+  if (result != VK_SUCCESS)
+    return result;
+  VkPushConstantRange constants{VK_SHADER_STAGE_COMPUTE_BIT, 0,
+                                kPushConstantWords * sizeof(uint32_t)};
+  VkPipelineLayoutCreateInfo info{
+      .sType = VK_STRUCTURE_TYPE_PIPELINE_LAYOUT_CREATE_INFO,
+      .setLayoutCount = 1,
+      .pSetLayouts = &pipeline.setLayout,
+      .pushConstantRangeCount = 1,
+      .pPushConstantRanges = &constants};
+  return createHandle(device.vk.vkCreatePipelineLayout, device.handle, info,
+                      pipeline.layout);
+}
+
+static VkResult createPipeline(const VulkanDevice &device, const Launch &launch,
+                               VkPipelineCache cache, Pipeline &pipeline) {
+  // A string's bytes need not be aligned as words.
+  std::vector<uint32_t> words(launch.code.size() / sizeof(uint32_t));
+  std::memcpy(words.data(), launch.code.data(), launch.code.size());
+  VkShaderModuleCreateInfo moduleInfo{
+      .sType = VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
+      .codeSize = launch.code.size(),
+      .pCode = words.data()};
+  VkShaderModule module = VK_NULL_HANDLE;
+  VkResult result = createHandle(device.vk.vkCreateShaderModule, device.handle,
+                                 moduleInfo, module);
+  if (result != VK_SUCCESS)
+    return result;
+  VkComputePipelineCreateInfo info{
+      .sType = VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO,
+      .stage = {.sType = VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO,
+                .stage = VK_SHADER_STAGE_COMPUTE_BIT,
+                .module = module,
+                .pName = launch.entry.c_str()},
+      .layout = pipeline.layout};
+  result = device.vk.vkCreateComputePipelines(device.handle, cache, 1, &info,
+                                              nullptr, &pipeline.handle);
+  device.vk.vkDestroyShaderModule(device.handle, module, nullptr);
+  return result;
+}
+
+Status VulkanCode::load(const Signature &signature, const Launch &launch,
+                        VkPipelineCache cache) {
+  uint32_t bindings = countBindings(signature, launch);
+  if (std::string missing = findMissing(*device, launch, bindings);
+      !missing.empty())
+    return makeCallError(signature, "it needs what '", device->getInfo().name,
+                         "' lacks: ", missing);
+  Pipeline &pipeline = pipelines.emplace_back();
+  VkResult result = createLayouts(*device, bindings, pipeline);
+  if (result == VK_SUCCESS)
+    result = createPipeline(*device, launch, cache, pipeline);
+  return checkVulkan(result, "compiling the SPIR-V of kernel '", signature.name,
+                     "'");
+}
+
+VulkanCode::~VulkanCode() {
+  for (const Pipeline &pipeline : pipelines) {
+    device->vk.vkDestroyPipeline(device->handle, pipeline.handle, nullptr);
+    device->vk.vkDestroyPipelineLayout(device->handle, pipeline.layout,
+                                       nullptr);
+    device->vk.vkDestroyDescriptorSetLayout(device->handle, pipeline.setLayout,
+                                            nullptr);
+  }
+}
+
+} // namespace weft::runtime

@@ -1,0 +1,35 @@
+// The compute pipelines of a variant.
+
+#ifndef WEFT_LIB_RUNTIME_VULKAN_PIPELINE_H
+#define WEFT_LIB_RUNTIME_VULKAN_PIPELINE_H
+
+#include "Runtime/Vulkan/VulkanDevice.h"
+
+namespace weft::runtime {
+
+struct Pipeline {
+  VkDescriptorSetLayout setLayout = VK_NULL_HANDLE;
+  VkPipelineLayout layout = VK_NULL_HANDLE;
+  VkPipeline handle = VK_NULL_HANDLE;
+};
+
+class VulkanCode final : public VariantCode {
+public:
+  explicit VulkanCode(std::shared_ptr<VulkanDevice> device)
+      : device(std::move(device)) {}
+  ~VulkanCode() override;
+
+  /// Adds the next launch's pipeline, or names what the device lacks for it.
+  Status load(const Signature &signature, const Launch &launch,
+              VkPipelineCache cache);
+
+  const Pipeline &getPipeline(size_t launch) const { return pipelines[launch]; }
+
+private:
+  std::shared_ptr<VulkanDevice> device;
+  std::vector<Pipeline> pipelines;
+};
+
+} // namespace weft::runtime
+
+#endif // WEFT_LIB_RUNTIME_VULKAN_PIPELINE_H

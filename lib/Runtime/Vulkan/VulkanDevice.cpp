@@ -1,0 +1,142 @@
+#include "Runtime/Vulkan/VulkanDevice.h"
+
+#include "Runtime/Vulkan/Batch.h"
+#include "Runtime/Vulkan/Memory.h"
+#include "Runtime/Vulkan/Pipeline.h"
+
+#include <algorithm>
+#include <cstring>
+
+namespace weft::runtime {
+
+static constexpr uint64_t kPlaceholderBytes = 256;
+
+VulkanDevice::VulkanDevice(std::unique_ptr<VulkanContext> opened,
+                           bool alwaysStage)
+    : vk(opened->vk), handle(opened->device), context(std::move(opened)) {
+  VkPhysicalDevice physical = context->physicalDevice;
+  vk.vkGetPhysicalDeviceProperties(physical, &properties);
+  vk.vkGetPhysicalDeviceMemoryProperties(physical, &memoryProperties);
+  timestampBits =
+      getQueueFamilies(vk, physical)[context->queueFamily].timestampValidBits;
+  unified = !alwaysStage &&
+            (properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU ||
+             properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU);
+  info.api = Api::Vulkan;
+  info.name = properties.deviceName;
+  info.features = context->features;
+  info.bindingAlignment = std::max<uint64_t>(
+      kVectorBytes, properties.limits.minStorageBufferOffsetAlignment);
+  if (context->apiVersion < VK_API_VERSION_1_1)
+    return;
+
+  VkPhysicalDeviceMaintenance3Properties maintenance{
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MAINTENANCE_3_PROPERTIES};
+  VkPhysicalDeviceSubgroupProperties subgroups{
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_PROPERTIES, &maintenance};
+  VkPhysicalDeviceProperties2 chain{
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2, &subgroups};
+  vk.vkGetPhysicalDeviceProperties2(physical, &chain);
+  info.subgroupSize = subgroups.subgroupSize;
+  maxAllocationBytes =
+      std::min(maxAllocationBytes, maintenance.maxMemoryAllocationSize /
+                                       kVectorBytes * kVectorBytes);
+}
+
+VulkanDevice::~VulkanDevice() {
+  vk.vkDestroyPipelineCache(handle, cache, nullptr);
+}
+
+Status VulkanDevice::initialize() {
+  placeholder = std::make_unique<VulkanMemory>(*this);
+  if (Status status =
+          placeholder->allocate(kPlaceholderBytes, Memory::Mappable);
+      !status)
+    return status;
+  std::memset(placeholder->getMapping(), 0, kPlaceholderBytes);
+  VkPipelineCacheCreateInfo info{VK_STRUCTURE_TYPE_PIPELINE_CACHE_CREATE_INFO};
+  return checkVulkan(
+      createHandle(vk.vkCreatePipelineCache, handle, info, cache),
+      "making a pipeline cache");
+}
+
+VkDescriptorBufferInfo VulkanDevice::getPlaceholder() const {
+  return {placeholder->getBuffer(), 0, kPlaceholderBytes};
+}
+
+Result<std::shared_ptr<Buffer>> VulkanDevice::allocate(uint64_t size,
+                                                       Memory memory) {
+  auto buffer = std::make_shared<VulkanBuffer>(share(), size);
+  if (Status status = buffer->initialize(memory); !status)
+    return status.error();
+  return {std::move(buffer)};
+}
+
+Status VulkanDevice::submit(VkCommandBuffer commands, VkFence fence) {
+  VkSubmitInfo info{.sType = VK_STRUCTURE_TYPE_SUBMIT_INFO,
+                    .commandBufferCount = 1,
+                    .pCommandBuffers = &commands};
+  std::scoped_lock lock(queueMutex);
+  return checkVulkan(vk.vkQueueSubmit(context->queue, 1, &info, fence),
+                     "submitting to the device");
+}
+
+Status VulkanDevice::copy(VkBuffer from, VkBuffer to,
+                          const VkBufferCopy &region) {
+  Batch batch(*this);
+  if (Status status = batch.begin(); !status)
+    return status;
+  vk.vkCmdCopyBuffer(batch.next(), from, to, 1, &region);
+  Status status = batch.submit();
+  return status ? batch.finish() : status;
+}
+
+Result<std::shared_ptr<VariantCode>>
+VulkanDevice::compile(const Signature &signature, const Variant &variant) {
+  auto code = std::make_shared<VulkanCode>(share());
+  std::scoped_lock lock(cacheMutex);
+  for (const Launch &launch : variant.launches)
+    if (Status status = code->load(signature, launch, cache); !status)
+      return status.error();
+  return {std::move(code)};
+}
+
+Result<std::string> VulkanDevice::getPipelineCache() {
+  std::scoped_lock lock(cacheMutex);
+  size_t size = 0;
+  VkResult result = vk.vkGetPipelineCacheData(handle, cache, &size, nullptr);
+  std::string bytes(result == VK_SUCCESS ? size : 0, '\0');
+  if (result == VK_SUCCESS)
+    result = vk.vkGetPipelineCacheData(handle, cache, &size, bytes.data());
+  if (result != VK_SUCCESS)
+    return describeVulkanError(result, "reading the pipeline cache");
+  bytes.resize(size);
+  return bytes;
+}
+
+Status VulkanDevice::setPipelineCache(std::string_view bytes) {
+  // Drivers should ignore foreign bytes, but not all of them check.
+  VkPipelineCacheHeaderVersionOne header{
+      sizeof(header), VK_PIPELINE_CACHE_HEADER_VERSION_ONE, properties.vendorID,
+      properties.deviceID};
+  std::ranges::copy(properties.pipelineCacheUUID,
+                    std::begin(header.pipelineCacheUUID));
+  if (!bytes.starts_with(std::string_view(
+          reinterpret_cast<const char *>(&header), sizeof(header))))
+    return {};
+
+  VkPipelineCacheCreateInfo info{
+      .sType = VK_STRUCTURE_TYPE_PIPELINE_CACHE_CREATE_INFO,
+      .initialDataSize = bytes.size(),
+      .pInitialData = bytes.data()};
+  VkPipelineCache saved = VK_NULL_HANDLE;
+  VkResult result = createHandle(vk.vkCreatePipelineCache, handle, info, saved);
+  if (result == VK_SUCCESS) {
+    std::scoped_lock lock(cacheMutex);
+    result = vk.vkMergePipelineCaches(handle, cache, 1, &saved);
+    vk.vkDestroyPipelineCache(handle, saved, nullptr);
+  }
+  return checkVulkan(result, "loading a pipeline cache");
+}
+
+} // namespace weft::runtime

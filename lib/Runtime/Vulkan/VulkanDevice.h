@@ -1,0 +1,88 @@
+// A Vulkan device with one compute queue.
+
+#ifndef WEFT_LIB_RUNTIME_VULKAN_VULKANDEVICE_H
+#define WEFT_LIB_RUNTIME_VULKAN_VULKANDEVICE_H
+
+#include "Runtime/Device.h"
+#include "Runtime/Vulkan/Driver.h"
+
+namespace weft::runtime {
+
+/// The handles of a device, whether Weft's or the caller's.
+struct VulkanContext {
+  VulkanContext() = default;
+  VulkanContext(const VulkanContext &) = delete;
+  VulkanContext &operator=(const VulkanContext &) = delete;
+  ~VulkanContext();
+
+  VulkanDriver vk;
+  VkInstance instance = nullptr;
+  VkPhysicalDevice physicalDevice = nullptr;
+  VkDevice device = nullptr;
+  VkQueue queue = nullptr;
+  uint32_t queueFamily = 0;
+  /// The lower of the instance's and the device's.
+  uint32_t apiVersion = VK_API_VERSION_1_0;
+  std::vector<std::string> features;
+  bool adopted = false;
+};
+
+std::vector<VkQueueFamilyProperties> getQueueFamilies(const VulkanDriver &vk,
+                                                      VkPhysicalDevice device);
+
+class VulkanMemory;
+
+class VulkanDevice final : public Device {
+public:
+  VulkanDevice(std::unique_ptr<VulkanContext> context, bool alwaysStage);
+  ~VulkanDevice() override;
+  Status initialize();
+
+  Result<std::shared_ptr<Buffer>> allocate(uint64_t size,
+                                           Memory memory) override;
+  Result<std::unique_ptr<Queue>> createQueue() override;
+  Result<std::string> getPipelineCache() override;
+  Status setPipelineCache(std::string_view bytes) override;
+
+  /// Starts `commands`, and signals `fence` when they end.
+  Status submit(VkCommandBuffer commands, VkFence fence);
+  /// Copies between buffers, and waits.
+  Status copy(VkBuffer from, VkBuffer to, const VkBufferCopy &region);
+
+  const VkPhysicalDeviceLimits &getLimits() const { return properties.limits; }
+  uint32_t getQueueFamily() const { return context->queueFamily; }
+  uint32_t getApiVersion() const { return context->apiVersion; }
+  /// 0 if the queue has no timestamps.
+  uint32_t getTimestampBits() const { return timestampBits; }
+  /// What an empty array binds.
+  VkDescriptorBufferInfo getPlaceholder() const;
+
+  const VulkanDriver &vk;
+  VkDevice handle;
+
+private:
+  friend class VulkanMemory;
+
+  Result<std::shared_ptr<VariantCode>> compile(const Signature &signature,
+                                               const Variant &variant) override;
+  std::shared_ptr<VulkanDevice> share() {
+    return std::static_pointer_cast<VulkanDevice>(shared_from_this());
+  }
+
+  std::unique_ptr<VulkanContext> context;
+  VkPhysicalDeviceProperties properties = {};
+  VkPhysicalDeviceMemoryProperties memoryProperties = {};
+  /// All device memory is the host's too, so mapping it costs nothing.
+  bool unified = false;
+  uint64_t maxAllocationBytes = kMaxSpanBytes;
+  uint32_t timestampBits = 0;
+  std::atomic<uint32_t> allocations = 0;
+  std::unique_ptr<VulkanMemory> placeholder;
+  std::mutex queueMutex;
+  std::mutex cacheMutex;
+  VkPipelineCache cache = VK_NULL_HANDLE;
+};
+
+} // namespace weft::runtime
+
+#endif // WEFT_LIB_RUNTIME_VULKAN_VULKANDEVICE_H
