@@ -1,0 +1,20 @@
+weft_library(WeftInterpreter
+  Checker.cpp
+  Element.cpp
+  FloatFormat.cpp
+  FloatOps.cpp
+  IntegerOps.cpp
+  Interpreter.cpp
+  MathOps.cpp
+  Memory.cpp
+  Mma.cpp
+  Reference.cpp
+  Sampler.cpp
+  Tile.cpp
+  LINK WeftBundle)
+# Checks must be quick in any build type, and must round exactly as written.
+target_compile_options(WeftInterpreter PRIVATE -O2 -ffp-contract=off)
+
+weft_mlir_library(WeftReference
+  Load.cpp
+  LINK WeftInterpreter WeftTileAnalysis)

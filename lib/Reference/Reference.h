@@ -32,7 +32,7 @@ struct CheckOptions {
 
 /// What a check that passed has covered.
 struct CheckSummary {
-  /// Such as `65536 elements match the CPU reference (all 4 tiles)`.
+  /// Such as `65536 elements match the CPU reference (4 of 4 tiles)`.
   std::string str() const;
 
   int64_t tiles = 0;

@@ -1,0 +1,351 @@
+// Translates a kernel to the interpreter's program. This is the only part of
+// the reference that knows MLIR.
+
+#include "Reference/Reference.h"
+
+#include "Dialect/Tile/Analysis/Signature.h"
+#include "Reference/Program.h"
+#include "weft/Dialect/Tile/IR/ScheduledOps.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/TypeUtilities.h"
+#include "mlir/Parser/Parser.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+
+namespace weft {
+namespace reference {
+namespace {
+
+/// Far more than any device's registers and shared memory hold.
+constexpr int64_t kMaxTileElements = int64_t{1} << 24;
+
+std::string formatPlace(Location location) {
+  auto place = location->findInstanceOf<FileLineColLoc>();
+  if (!place)
+    return "";
+  return makeError(place.getFilename().str(), ":", place.getLine(), ":",
+                   place.getColumn(), ": ")
+      .message;
+}
+
+/// Keeps MLIR's first error, to return it as a value.
+class ErrorCatcher {
+public:
+  explicit ErrorCatcher(MLIRContext *context)
+      : handler(context, [this](Diagnostic &diagnostic) {
+          if (diagnostic.getSeverity() == DiagnosticSeverity::Error &&
+              error.message.empty())
+            error = makeError(formatPlace(diagnostic.getLocation()),
+                              diagnostic.str());
+        }) {}
+
+  Error error;
+
+private:
+  ScopedDiagnosticHandler handler;
+};
+
+std::optional<ScalarType> translateScalarType(Type type) {
+  if (type.isIndex())
+    return ScalarType{nullptr, 64};
+  if (type.isInteger()) {
+    unsigned width = type.getIntOrFloatBitWidth();
+    return width >= 1 && width <= 64 ? std::optional(ScalarType{nullptr, width})
+                                     : std::nullopt;
+  }
+  auto floating = [&](ElementType element) {
+    return ScalarType{&FloatFormat::get(element), getBitWidth(element)};
+  };
+  return TypeSwitch<Type, std::optional<ScalarType>>(type)
+      .Case([&](Float8E4M3FNType) { return floating(ElementType::F8E4M3); })
+      .Case([&](Float8E5M2Type) { return floating(ElementType::F8E5M2); })
+      .Case([&](Float16Type) { return floating(ElementType::F16); })
+      .Case([&](BFloat16Type) { return floating(ElementType::BF16); })
+      .Case([&](Float32Type) { return floating(ElementType::F32); })
+      .Case([&](Float64Type) { return floating(ElementType::F64); })
+      .Default(std::nullopt);
+}
+
+std::optional<ValueType> translateType(Type type) {
+  std::optional<ScalarType> element =
+      translateScalarType(getElementTypeOrSelf(type));
+  if (!element)
+    return std::nullopt;
+  ValueType result{*element};
+  if (auto memory = dyn_cast<MemRefType>(type)) {
+    result.axisCounts.assign(memory.getRank(), 1);
+    if (auto layout = dyn_cast<tile::LayoutAttr>(memory.getLayout()))
+      result.axisCounts = layout.getModeCounts().vec();
+  } else if (auto tile = dyn_cast<RankedTensorType>(type)) {
+    int64_t count = 1;
+    for (int64_t extent : tile.getShape()) {
+      if (extent <= 0 || extent > kMaxTileElements / count)
+        return std::nullopt;
+      count *= extent;
+    }
+    result.shape = tile.getShape().vec();
+  } else if (isa<ShapedType>(type)) {
+    return std::nullopt;
+  }
+  return result;
+}
+
+/// The bits of each element, or of one for a splat; empty if they are opaque.
+std::vector<int64_t> translateConstant(Attribute value) {
+  auto getBits = [](Attribute element) -> int64_t {
+    if (auto real = dyn_cast<FloatAttr>(element))
+      return real.getValue().bitcastToAPInt().getZExtValue();
+    return cast<IntegerAttr>(element).getValue().getZExtValue();
+  };
+  if (isa<FloatAttr, IntegerAttr>(value))
+    return {getBits(value)};
+  auto dense = dyn_cast<DenseIntOrFPElementsAttr>(value);
+  if (!dense)
+    return {};
+  if (dense.isSplat())
+    return {getBits(dense.getSplatValue<Attribute>())};
+  std::vector<int64_t> bits;
+  for (Attribute element : dense.getValues<Attribute>())
+    bits.push_back(getBits(element));
+  return bits;
+}
+
+/// Nothing stands for an op that must be found among the pointwise ones.
+std::optional<Opcode> getOpcode(Operation *op) {
+  return TypeSwitch<Operation *, std::optional<Opcode>>(op)
+      .Case([](arith::ConstantOp) { return Opcode::Constant; })
+      .Case([](cf::AssertOp) { return Opcode::Assert; })
+      .Case([](memref::DimOp) { return Opcode::Dim; })
+      .Case([](scf::ForOp) { return Opcode::For; })
+      .Case([](scf::ForallOp) { return Opcode::Forall; })
+      .Case([](scf::IfOp) { return Opcode::If; })
+      .Case([](scf::WhileOp) { return Opcode::While; })
+      .Case([](tensor::SplatOp) { return Opcode::Broadcast; })
+      .Case([](tile::BroadcastOp) { return Opcode::Broadcast; })
+      .Case([](tile::LoadOp) { return Opcode::Load; })
+      .Case([](tile::MmaOp) { return Opcode::Mma; })
+      .Case([](tile::RedistributeOp) { return Opcode::Identity; })
+      .Case([](tile::StoreOp) { return Opcode::Store; })
+      .Case([](tile::TransposeOp) { return Opcode::Transpose; })
+      .Case([](tile::ViewOp) { return Opcode::View; })
+      .Default(std::nullopt);
+}
+
+void translateAttributes(Operation *op, Instruction &result) {
+  OpInfo &info = result.info;
+  TypeSwitch<Operation *>(op)
+      .Case<arith::CmpFOp, arith::CmpIOp>([&](auto compare) {
+        info.mode = static_cast<unsigned>(compare.getPredicate());
+      })
+      .Case([&](arith::ConstantOp constant) {
+        result.numbers = translateConstant(constant.getValue());
+      })
+      .Case([&](arith::TruncFOp narrow) {
+        info.mode = static_cast<unsigned>(narrow.getRoundingmode().value_or(
+            arith::RoundingMode::to_nearest_even));
+      })
+      .Case([&](cf::AssertOp check) { result.message = check.getMsg(); })
+      .Case(
+          [&](scf::ForOp loop) { info.isUnsigned[0] = loop.getUnsignedCmp(); })
+      .Case([&](tile::FmaOp fma) {
+        info.isUnsigned = {fma.getAUnsigned(), fma.getBUnsigned(),
+                           fma.getCUnsigned()};
+      })
+      .Case([&](tile::MmaOp mma) {
+        info.isUnsigned = {mma.getAUnsigned(), mma.getBUnsigned()};
+      })
+      .Case([&](tile::TransposeOp transpose) {
+        result.numbers = transpose.getOrder().vec();
+      })
+      .Case([&](tile::ViewOp view) {
+        llvm::append_range(result.numbers, view.getArities());
+        llvm::append_range(result.numbers,
+                           view.getOrder().value_or(ArrayRef<int64_t>()));
+      });
+}
+
+PointwiseFunction findPointwiseOp(Operation *op) {
+  auto isReal = [](Type type) {
+    return isa<FloatType>(getElementTypeOrSelf(type));
+  };
+  std::string_view name = op->getName().getStringRef();
+  if (llvm::none_of(op->getOperandTypes(), isReal) &&
+      llvm::none_of(op->getResultTypes(), isReal))
+    return findIntegerOp(name);
+  PointwiseFunction function = findFloatOp(name);
+  return function ? function : findMathOp(name);
+}
+
+class Translator {
+public:
+  explicit Translator(Program &program) : program(program) {}
+
+  LogicalResult translate(mlir::Block &source, Block &block) {
+    if (failed(define(source.getArguments(), block.arguments)))
+      return failure();
+    for (Operation &op : source) {
+      if (isa<scf::ConditionOp, scf::InParallelOp, scf::YieldOp>(op))
+        block.yields = lookUp(op.getOperands());
+      else if (failed(translate(&op, block)))
+        return failure();
+    }
+    return success();
+  }
+
+private:
+  Register addRegister(ValueType type) {
+    program.types.push_back(std::move(type));
+    return program.types.size() - 1;
+  }
+
+  LogicalResult define(ValueRange values, std::vector<Register> &defined) {
+    for (Value value : values) {
+      std::optional<ValueType> type = translateType(value.getType());
+      if (!type)
+        return emitError(value.getLoc())
+               << "the CPU reference has no values of type " << value.getType()
+               << "; it takes integers of up to 64 bits, the usual floats, and "
+                  "static tiles of 1 to "
+               << kMaxTileElements << " of them";
+      defined.push_back(registers[value] = addRegister(*type));
+    }
+    return success();
+  }
+
+  std::vector<Register> lookUp(ValueRange values) const {
+    std::vector<Register> found;
+    for (Value value : values)
+      found.push_back(registers.at(value));
+    return found;
+  }
+
+  /// Constant bounds get registers too.
+  std::vector<Register> translateBounds(scf::ForallOp forall, Block &block) {
+    std::vector<Register> bounds;
+    for (auto [lower, upper, step] :
+         llvm::zip(forall.getMixedLowerBound(), forall.getMixedUpperBound(),
+                   forall.getMixedStep())) {
+      for (OpFoldResult bound : {lower, upper, step}) {
+        if (auto value = dyn_cast<Value>(bound)) {
+          bounds.push_back(registers.at(value));
+          continue;
+        }
+        bounds.push_back(addRegister({{nullptr, 64}}));
+        block.instructions.push_back(
+            {.opcode = Opcode::Constant,
+             .results = {bounds.back()},
+             .numbers = translateConstant(cast<Attribute>(bound))});
+      }
+    }
+    return bounds;
+  }
+
+  LogicalResult translate(Operation *op, Block &block) {
+    Instruction result{.opcode = getOpcode(op).value_or(Opcode::Pointwise),
+                       .origin = formatPlace(op->getLoc()) + "'" +
+                                 op->getName().getStringRef().str() + "' op "};
+    if (result.opcode == Opcode::Pointwise) {
+      result.function = findPointwiseOp(op);
+      if (!result.function)
+        return op->emitOpError("is not one that the CPU reference runs; "
+                               "docs/checking.md lists them");
+    }
+    if (failed(define(op->getResults(), result.results)))
+      return failure();
+    auto forall = dyn_cast<scf::ForallOp>(op);
+    result.operands =
+        forall ? translateBounds(forall, block) : lookUp(op->getOperands());
+    translateAttributes(op, result);
+    if (result.opcode == Opcode::Constant && result.numbers.empty())
+      return op->emitOpError(
+          "must be written as dense<...> for the CPU reference");
+    for (Region &region : op->getRegions()) {
+      Block &nested = result.blocks.emplace_back();
+      if (!region.empty() && failed(translate(region.front(), nested)))
+        return failure();
+    }
+
+    if (result.opcode == Opcode::Pointwise || result.opcode == Opcode::Mma)
+      addArithmetic(std::move(result), block);
+    else
+      block.instructions.push_back(std::move(result));
+    return success();
+  }
+
+  /// Adds an instruction for each result.
+  void addArithmetic(Instruction op, Block &block) const {
+    for (Register operand : op.operands)
+      op.info.operands[op.info.operandCount++] = program.types[operand].element;
+    for (Register result : std::exchange(op.results, {})) {
+      op.results = {result};
+      op.info.result = program.types[result].element;
+      block.instructions.push_back(op);
+      ++op.info.resultIndex;
+    }
+  }
+
+  Program &program;
+  DenseMap<Value, Register> registers;
+};
+
+Result<tile::KernelOp> findKernel(ModuleOp module, std::string_view name) {
+  auto kernels = llvm::to_vector(module.getOps<tile::KernelOp>());
+  std::string names;
+  for (tile::KernelOp kernel : kernels) {
+    if (name.empty() ? kernels.size() == 1
+                     : kernel.getSymName() == StringRef(name))
+      return kernel;
+    names += (names.empty() ? "'" : ", '") + kernel.getSymName().str() + "'";
+  }
+  if (kernels.empty())
+    return makeError("the module has no 'tile.kernel'");
+  if (name.empty())
+    return makeError("the module has several kernels; choose one of ", names);
+  return makeError("the module has no kernel '", name, "'; it has ", names);
+}
+
+} // namespace
+} // namespace reference
+
+Result<ReferenceKernel> ReferenceKernel::load(ModuleOp module,
+                                              std::string_view name) {
+  Result<tile::KernelOp> kernel = reference::findKernel(module, name);
+  if (!kernel)
+    return kernel.error();
+  reference::ErrorCatcher catcher(module.getContext());
+  FailureOr<Signature> signature = tile::getSignature(*kernel);
+  if (failed(signature))
+    return catcher.error;
+  reference::Program program{*signature};
+  if (failed(reference::Translator(program).translate(*kernel->getBody(),
+                                                      program.body)))
+    return catcher.error;
+  return ReferenceKernel(std::move(program));
+}
+
+Result<ReferenceKernel> ReferenceKernel::load(std::string_view source,
+                                              std::string_view name) {
+  DialectRegistry registry;
+  registry.insert<arith::ArithDialect, cf::ControlFlowDialect,
+                  math::MathDialect, memref::MemRefDialect, scf::SCFDialect,
+                  tensor::TensorDialect, tile::TileDialect>();
+  MLIRContext context(registry, MLIRContext::Threading::DISABLED);
+  reference::ErrorCatcher catcher(&context);
+  // The lexer stops at a null character, which a view may lack.
+  std::string terminated(source);
+  OwningOpRef<ModuleOp> module =
+      parseSourceString<ModuleOp>(terminated, &context, "source");
+  if (!module)
+    return catcher.error;
+  return load(*module, name);
+}
+
+} // namespace weft

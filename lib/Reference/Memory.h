@@ -1,0 +1,70 @@
+// How the interpreter reaches arrays: one element at a time.
+
+#ifndef WEFT_LIB_REFERENCE_MEMORY_H
+#define WEFT_LIB_REFERENCE_MEMORY_H
+
+#include "Bundle/Array.h"
+#include "Reference/Element.h"
+
+#include <span>
+#include <vector>
+
+namespace weft::reference {
+
+ScalarType getScalarType(ElementType type);
+
+/// Where the element with a row-major `index` is in memory.
+int64_t getOffset(const Array &array, uint64_t index);
+
+/// The representation of the element `offset` elements from `array`'s first.
+uint64_t readBits(const Array &array, int64_t offset);
+void writeBits(const Array &array, int64_t offset, uint64_t bits);
+
+/// An element of an argument, or a step between two. Both numbers wrap.
+struct Position {
+  void move(const Position &step, int64_t count) {
+    index += step.index * count;
+    offset += step.offset * count;
+  }
+
+  /// In row-major order, whatever the strides.
+  uint64_t index = 0;
+  /// In memory, in elements.
+  uint64_t offset = 0;
+};
+
+/// The value of a memref.
+struct View {
+  static View whole(unsigned argument, const Array &array,
+                    std::span<const int64_t> axisCounts);
+
+  /// As `tile.view`, with its `bounds`, `arities` and `order`.
+  View select(std::span<const int64_t> bounds, std::span<const int64_t> arities,
+              std::span<const int64_t> order) const;
+
+  struct Dimension {
+    int64_t extent;
+    Position step;
+  };
+
+  unsigned argument = 0;
+  Position origin;
+  std::vector<Dimension> dims;
+  /// It was taken at an index outside its parent.
+  bool missing = false;
+  /// The array, if a dimension has several axes. Offsets then have no fixed
+  /// step, and must be found from indices.
+  const Array *nested = nullptr;
+};
+
+class Memory {
+public:
+  virtual ~Memory() = default;
+  virtual Element read(unsigned argument, Position position) = 0;
+  virtual void write(unsigned argument, Position position,
+                     const Element &element) = 0;
+};
+
+} // namespace weft::reference
+
+#endif // WEFT_LIB_REFERENCE_MEMORY_H

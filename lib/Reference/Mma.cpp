@@ -1,0 +1,191 @@
+#include "Reference/Mma.h"
+
+namespace weft::reference {
+namespace {
+
+using Matrix = std::vector<double>;
+
+template <typename T>
+std::vector<T> multiply(MmaShape shape, const std::vector<T> &a,
+                        const std::vector<T> &b) {
+  auto [m, n, k] = shape;
+  std::vector<T> product(m * n);
+  for (int64_t i = 0; i < m; ++i) {
+    T *__restrict row = &product[i * n];
+    int64_t step = 0;
+    // Four steps at once save loads and stores of `row`.
+    for (; step + 4 <= k; step += 4) {
+      const T *x = &a[i * k + step], *y = &b[step * n];
+      for (int64_t j = 0; j < n; ++j)
+        row[j] += (x[0] * y[j] + x[1] * y[n + j]) +
+                  (x[2] * y[2 * n + j] + x[3] * y[3 * n + j]);
+    }
+    for (; step < k; ++step)
+      for (int64_t j = 0; j < n; ++j)
+        row[j] += a[i * k + step] * b[step * n + j];
+  }
+  return product;
+}
+
+bool isExactInteger(const Real &x) {
+  // The cast is much quicker than `trunc`, and larger values are never small.
+  return x.isExact() && std::abs(x.value) <= 0x1p53 &&
+         static_cast<int64_t>(x.value) == x.value;
+}
+
+/// Visits an operand's elements, with the row of the left operand or the column
+/// of the right that each is in, and its place along K.
+template <typename Visit>
+void forEachFactor(MmaShape shape, unsigned side, Visit visit) {
+  int64_t rows = side == 0 ? shape.m : shape.k;
+  int64_t columns = side == 0 ? shape.k : shape.n;
+  for (int64_t i = 0; i < rows; ++i)
+    for (int64_t j = 0; j < columns; ++j)
+      visit(i * columns + j, side == 0 ? i : j, side == 0 ? j : i);
+}
+
+struct IntegerFactor {
+  IntegerFactor(const OpInfo &op, MmaShape shape, unsigned side,
+                const Tile &tile)
+      : values(tile.elements.size()),
+        exactLines(side == 0 ? shape.m : shape.n, true) {
+    forEachFactor(shape, side, [&](int64_t index, int64_t line, int64_t) {
+      const Integer &x = tile.elements[index].integer;
+      values[index] = op.isUnsigned[side]
+                          ? zeroExtend(x.value, op.operands[side].width)
+                          : x.value;
+      exactLines[line] &= x.isExact();
+    });
+  }
+
+  std::vector<uint64_t> values;
+  std::vector<uint8_t> exactLines;
+};
+
+Tile integerMma(const OpInfo &op, MmaShape shape, const Tile &a, const Tile &b,
+                const Tile &c) {
+  IntegerFactor left(op, shape, 0, a), right(op, shape, 1, b);
+  std::vector<uint64_t> product = multiply(shape, left.values, right.values);
+  Tile result = c;
+  for (int64_t i = 0; i < shape.m; ++i) {
+    for (int64_t j = 0; j < shape.n; ++j) {
+      Integer &x = result.elements[i * shape.n + j].integer;
+      int64_t value =
+          signExtend(x.value + product[i * shape.n + j], op.result.width);
+      bool exact = x.isExact() && left.exactLines[i] && right.exactLines[j];
+      x = exact ? Integer::exact(value)
+                : Integer::unbounded(value, op.result.width);
+    }
+  }
+  return result;
+}
+
+struct RealFactor {
+  RealFactor(const OpInfo &op, MmaShape shape, unsigned side, const Tile &tile)
+      : values(tile.elements.size()), magnitudes(values.size()),
+        radii(values.size()),
+        integralLines(side == 0 ? shape.m : shape.n, true),
+        nonzeroSteps(shape.k) {
+    ScalarType type = op.operands[side];
+    forEachFactor(shape, side, [&](int64_t index, int64_t line, int64_t step) {
+      const Element &element = tile.elements[index];
+      Real x = type.format ? element.real
+                           : toReal(element.integer, type.width,
+                                    op.isUnsigned[side], *op.result.format);
+      if (!x.isExact() && type.format)
+        x = roundResult(x, *type.format, op.rules);
+      values[index] = x.value;
+      radii[index] = x.getRadius();
+      magnitudes[index] =
+          (std::isnan(x.value) ? 0 : std::abs(x.value)) + radii[index];
+      exact &= x.isExact();
+      integralLines[line] &= isExactInteger(x);
+      nonzeroSteps[step] |= magnitudes[index] != 0;
+    });
+  }
+
+  Matrix values, magnitudes, radii;
+  std::vector<uint8_t> integralLines, nonzeroSteps;
+  bool exact = true;
+};
+
+/// Makes the accumulator the first term of a chain, unless it is one already.
+Tile startChain(const Tile &c) {
+  Tile chain{.sums = c.sums, .terms = c.terms};
+  if (!c.sums.empty())
+    return chain;
+  for (const Element &element : c.elements) {
+    const Real &x = element.real;
+    double magnitude = std::abs(x.value) + x.getRadius();
+    chain.sums.push_back(
+        {x.value, magnitude, x.getRadius(), isExactInteger(x)});
+    if (magnitude != 0)
+      chain.terms = 1;
+  }
+  return chain;
+}
+
+Real boundSum(const RunningSum &x, int64_t terms, const FloatFormat &format,
+              Rules rules) {
+  double value = format.round(x.sum);
+  if (!std::isfinite(x.drift))
+    return Real::unbounded(value);
+  bool smallIntegers = x.integral && x.magnitude * format.unitRoundoff <= 1;
+  if (rules == Rules::None || smallIntegers || x.magnitude == 0 ||
+      !std::isfinite(x.sum))
+    return Real::exact(value);
+
+  // The second unit is for this file's own sums, and the last part is for
+  // products and partial sums that underflow.
+  double underflow =
+      rules == Rules::Vulkan ? format.minNormal : format.minSubnormal;
+  double error =
+      2.0 * terms * ((format.unitRoundoff + 0x1p-53) * x.magnitude + underflow);
+  // Some order of summation may overflow.
+  if (!(x.magnitude + error <= format.maxFinite))
+    return Real::unbounded(value);
+  error += x.drift;
+  return {value, x.sum - error, x.sum + error};
+}
+
+Tile realMma(const OpInfo &op, MmaShape shape, const Tile &a, const Tile &b,
+             const Tile &c) {
+  RealFactor left(op, shape, 0, a), right(op, shape, 1, b);
+  Tile result = startChain(c);
+  auto accumulate = [&](double RunningSum::*field, const Matrix &x,
+                        const Matrix &y) {
+    Matrix product = multiply(shape, x, y);
+    for (size_t i = 0; i < product.size(); ++i)
+      result.sums[i].*field += product[i];
+  };
+  accumulate(&RunningSum::sum, left.values, right.values);
+  if (op.rules != Rules::None)
+    accumulate(&RunningSum::magnitude, left.magnitudes, right.magnitudes);
+  if (!left.exact)
+    accumulate(&RunningSum::drift, left.radii, right.magnitudes);
+  if (!right.exact)
+    accumulate(&RunningSum::drift, left.magnitudes, right.radii);
+  for (int64_t step = 0; step < shape.k; ++step)
+    result.terms += left.nonzeroSteps[step] && right.nonzeroSteps[step];
+
+  result.elements.reserve(result.sums.size());
+  for (int64_t i = 0; i < shape.m; ++i) {
+    for (int64_t j = 0; j < shape.n; ++j) {
+      RunningSum &sum = result.sums[i * shape.n + j];
+      sum.integral &= left.integralLines[i] && right.integralLines[j];
+      result.elements.emplace_back(
+          boundSum(sum, result.terms, *op.result.format, op.rules));
+    }
+  }
+  return result;
+}
+
+} // namespace
+
+Tile mma(const OpInfo &op, MmaShape shape, const Tile &a, const Tile &b,
+         const Tile &c) {
+  return op.result.format ? realMma(op, shape, a, b, c)
+                          : integerMma(op, shape, a, b, c);
+}
+
+} // namespace weft::reference

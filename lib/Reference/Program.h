@@ -1,0 +1,75 @@
+// A kernel in the form that the interpreter runs, which needs no MLIR.
+
+#ifndef WEFT_LIB_REFERENCE_PROGRAM_H
+#define WEFT_LIB_REFERENCE_PROGRAM_H
+
+#include "Bundle/Bundle.h"
+#include "Reference/Pointwise.h"
+#include "Reference/Tile.h"
+
+#include <string>
+#include <vector>
+
+namespace weft::reference {
+
+/// Numbers an SSA value.
+using Register = unsigned;
+
+/// Operands are in the order of the op that each stands for.
+enum class Opcode : uint8_t {
+  Assert,    ///< `message` is the op's.
+  Broadcast, ///< `tensor.splat` too.
+  Constant,  ///< `numbers` has each element's bits, or one for a splat.
+  Dim,
+  For,    ///< `info.isUnsigned[0]` is how the bounds compare.
+  Forall, ///< A lower bound, upper bound and step for each dimension in turn.
+  Identity,
+  If,
+  Load,
+  Mma,
+  Pointwise,
+  Store,
+  Transpose, ///< `numbers` is the order.
+  View,      ///< `numbers` is the arities, then the order.
+  While,     ///< The first block yields the condition before the rest.
+};
+
+struct Instruction;
+
+struct Block {
+  std::vector<Register> arguments;
+  std::vector<Instruction> instructions;
+  std::vector<Register> yields;
+};
+
+struct Instruction {
+  Opcode opcode = Opcode::Identity;
+  /// Starts a message, as in `a.mlir:3:5: 'scf.for' `.
+  std::string origin;
+  std::vector<Register> operands;
+  std::vector<Register> results;
+  std::vector<Block> blocks;
+  std::vector<int64_t> numbers;
+  std::string message;
+  OpInfo info;
+  PointwiseFunction function = nullptr;
+};
+
+struct ValueType {
+  ScalarType element;
+  /// Of a tile; empty for a scalar or a memref.
+  Shape shape;
+  /// Of a memref: how many axes of the caller's array make up each dimension.
+  std::vector<int64_t> axisCounts;
+};
+
+struct Program {
+  Signature signature;
+  /// Indexed by register.
+  std::vector<ValueType> types;
+  Block body;
+};
+
+} // namespace weft::reference
+
+#endif // WEFT_LIB_REFERENCE_PROGRAM_H

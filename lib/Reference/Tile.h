@@ -1,0 +1,48 @@
+// The interpreter's tiles: every element in row-major order, on no thread.
+
+#ifndef WEFT_LIB_REFERENCE_TILE_H
+#define WEFT_LIB_REFERENCE_TILE_H
+
+#include "Reference/Element.h"
+
+#include <span>
+#include <vector>
+
+namespace weft::reference {
+
+using Shape = std::vector<int64_t>;
+
+/// One element of a chain of `tile.mma` ops. A device may sum the whole chain
+/// in any order, so its error is bounded as that of a single sum.
+struct RunningSum {
+  double sum = 0;
+  /// The sum of the terms' absolute values.
+  double magnitude = 0;
+  /// How far inexact operands may move the sum.
+  double drift = 0;
+  /// Every term is an exact integer.
+  bool integral = true;
+};
+
+/// A scalar is a tile with an empty shape.
+struct Tile {
+  std::vector<Element> elements;
+  /// Empty unless the tile is the result of a floating-point `tile.mma`.
+  std::vector<RunningSum> sums;
+  /// The number of terms in each of `sums`, apart from padding.
+  int64_t terms = 0;
+};
+
+int64_t countElements(std::span<const int64_t> shape);
+
+/// Moves `index` to the next in row-major order; false after the last.
+bool nextIndex(std::span<int64_t> index, std::span<const int64_t> shape);
+
+/// As `tile.broadcast` and `tile.transpose`.
+Tile broadcast(const Tile &tile, const Shape &from, const Shape &to);
+Tile transpose(const Tile &tile, const Shape &from,
+               std::span<const int64_t> order);
+
+} // namespace weft::reference
+
+#endif // WEFT_LIB_REFERENCE_TILE_H
