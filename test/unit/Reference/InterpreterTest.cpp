@@ -133,7 +133,7 @@ TEST(Interpreter, InPlaceArgumentsAreOneArray) {
       tile.store %r, %y[%c0] : i32, memref<1xi32>
     })");
   ASSERT_TRUE(kernel) << kernel.error().message;
-  HostArray array(I32, {1}, {1}), copy = array;
+  HostArray array(I32, {1}, {1}), copy(I32, {1}, {1});
   std::vector<CallArgument> before = {copy.view(), copy.view()},
                             after = {array.view(), array.view()};
   ASSERT_TRUE(kernel->run(after));
