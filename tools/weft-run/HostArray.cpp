@@ -1,0 +1,132 @@
+#include "HostArray.h"
+
+#include "llvm/Support/MemoryBuffer.h"
+
+#include <algorithm>
+#include <unistd.h>
+
+namespace weft::run {
+
+static constexpr char kPoison = '\xff';
+
+static void swapByteOrder(std::span<char> bytes, unsigned width) {
+  for (size_t at = 0; at < bytes.size(); at += width)
+    std::ranges::reverse(bytes.subspan(at, width));
+}
+
+static Array makeView(ElementType type, const NpyHeader &header) {
+  std::vector<int64_t> shape = header.shape;
+  if (header.fortranOrder)
+    std::ranges::reverse(shape);
+  Array view = Array::dense(type, shape, HostArray::kGuardBytes);
+  if (header.fortranOrder) {
+    std::reverse(view.shape.begin(), view.shape.begin() + view.rank);
+    std::reverse(view.strides.begin(), view.strides.begin() + view.rank);
+  }
+  return view;
+}
+
+Result<HostArray> HostArray::create(ElementType type, NpyHeader header) {
+  HostArray array;
+  array.view = makeView(type, header);
+  // Linux grants more than it has, and then kills the process that uses it.
+  int64_t hostBytes = int64_t{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE);
+  std::optional<ByteSpan> span = array.view.getSpan();
+  if (!span || span->size() > hostBytes)
+    return makeError("an array of ", getName(type), " with shape ",
+                     formatDims(header.shape), " doesn't fit this machine's ",
+                     hostBytes, " bytes of memory");
+  array.elementCount = 1;
+  for (int64_t extent : header.shape)
+    array.elementCount *= extent;
+  array.elementBytes = span->size();
+  array.header = std::move(header);
+  array.memory.assign(array.elementBytes + 2 * kGuardBytes, kPoison);
+  if (type == ElementType::Bool)
+    std::ranges::fill(array.getElements(), 1);
+  return array;
+}
+
+Result<HostArray> HostArray::create(ElementType type,
+                                    std::vector<int64_t> shape,
+                                    bool columnMajor) {
+  return create(type, {NpyType::get(type), columnMajor, std::move(shape)});
+}
+
+Result<HostArray> HostArray::load(ElementType type, const std::string &path) {
+  auto refuse = [&](const auto &...reason) {
+    return makeError("can't use '", path, "': ", reason...);
+  };
+  auto bytes = llvm::MemoryBuffer::getFile(path, /*IsText=*/false,
+                                           /*RequiresNullTerminator=*/false);
+  if (!bytes)
+    return refuse(bytes.getError().message());
+  Result<NpyFile> file = parseNpy((*bytes)->getBuffer());
+  if (!file)
+    return refuse(file.error().message);
+  if (!file->header.type.holds(type))
+    return refuse("it has element type ", file->header.type.str(),
+                  ", but the kernel takes ", getName(type), "; save ",
+                  NpyType::get(type).kind == 'u' && isFloat(type) ? "the bits"
+                                                                  : "it",
+                  " as ", NpyType::get(type).str());
+  Result<HostArray> array = create(type, file->header);
+  if (Status status = array ? array->setElements(file->data) : array.error();
+      !status)
+    return refuse(status.error().message);
+  return array;
+}
+
+Status HostArray::setElements(std::string_view data) {
+  std::span<char> elements = getElements();
+  if (getBitWidth(view.type) != 4) {
+    std::ranges::copy(data, elements.begin());
+    if (header.type.bigEndian)
+      swapByteOrder(elements, header.type.bytes);
+    return {};
+  }
+  std::ranges::fill(elements, 0);
+  for (size_t index = 0; index < data.size(); ++index) {
+    auto byte = static_cast<uint8_t>(data[index]);
+    int value = isSignedInteger(view.type) ? static_cast<int8_t>(byte) : byte;
+    if (Scalar{view.type, byte}.getInteger() != value)
+      return makeError("it has the value ", value, ", which doesn't fit ",
+                       getName(view.type));
+    elements[index / 2] |= static_cast<char>((byte & 0xf) << (index % 2 * 4));
+  }
+  return {};
+}
+
+std::string HostArray::toNpy() const {
+  std::string bytes = formatNpyHeader(header);
+  size_t start = bytes.size();
+  const char *elements = memory.data() + kGuardBytes;
+  if (getBitWidth(view.type) != 4) {
+    bytes.append(elements, elementBytes);
+    if (header.type.bigEndian)
+      swapByteOrder(std::span(bytes).subspan(start), header.type.bytes);
+    return bytes;
+  }
+  for (size_t index = 0; index < elementCount; ++index) {
+    Scalar nibble{view.type, static_cast<uint64_t>(elements[index / 2]) >>
+                                 (index % 2 * 4)};
+    bytes += static_cast<char>(nibble.getInteger().value_or(0));
+  }
+  return bytes;
+}
+
+Array HostArray::getHostView() const {
+  Array host = view;
+  host.address += reinterpret_cast<uintptr_t>(memory.data());
+  return host;
+}
+
+std::optional<int64_t> HostArray::findBrokenGuard() const {
+  for (size_t start : {size_t{0}, kGuardBytes + elementBytes})
+    for (size_t at = start; at < start + kGuardBytes; ++at)
+      if (memory[at] != kPoison)
+        return static_cast<int64_t>(at - kGuardBytes);
+  return std::nullopt;
+}
+
+} // namespace weft::run

@@ -1,0 +1,115 @@
+#include "Input.h"
+
+#include "Bundle/Serialization.h"
+#include "weft/Compiler/Compiler.h"
+
+#include "mlir/IR/Diagnostics.h"
+#include "mlir/Parser/Parser.h"
+#include "llvm/Support/MemoryBuffer.h"
+#include "llvm/Support/SourceMgr.h"
+
+namespace weft::run {
+namespace {
+
+class BundleInput final : public Input {
+public:
+  BundleInput(Bundle bundle, const Options &options)
+      : bundle(std::move(bundle)), options(options) {}
+
+  std::string getTarget() const override { return bundle.target; }
+  Result<Bundle> getGuards(const std::string &) override { return bundle; }
+  Result<Bundle> getCode(const std::string &, unsigned) override {
+    return bundle;
+  }
+
+  Result<ReferenceKernel> getReference() override {
+    if (bundle.source.empty())
+      return makeError(
+          "'", options.input,
+          "' holds no portable source for the CPU reference to run");
+    return ReferenceKernel::load(bundle.source, options.kernel);
+  }
+
+private:
+  Bundle bundle;
+  const Options &options;
+};
+
+class MlirInput final : public Input {
+public:
+  explicit MlirInput(const Options &options)
+      : context(mlir::MLIRContext::Threading::DISABLED),
+        diagnostics(sources, &context), options(options) {
+    mlir::DialectRegistry registry;
+    registerDialects(registry);
+    context.appendDialectRegistry(registry);
+    context.printOpOnDiagnostic(false);
+  }
+
+  bool parse(llvm::StringRef text) {
+    text.consume_front("\xef\xbb\xbf");
+    sources.AddNewSourceBuffer(
+        llvm::MemoryBuffer::getMemBufferCopy(text, options.input),
+        llvm::SMLoc());
+    module = mlir::parseSourceFile<mlir::ModuleOp>(sources, &context);
+    return static_cast<bool>(module);
+  }
+
+  std::string getTarget() const override { return options.target; }
+
+  Result<Bundle> getGuards(const std::string &target) override {
+    return compileBundle(
+        {.target = target, .output = Output::Guards, .kernel = options.kernel});
+  }
+
+  Result<Bundle> getCode(const std::string &target, unsigned variant) override {
+    return compileBundle({.target = target,
+                          .kernel = options.kernel,
+                          .variant = std::to_string(variant)});
+  }
+
+  Result<ReferenceKernel> getReference() override {
+    return ReferenceKernel::load(*module, options.kernel);
+  }
+
+private:
+  Result<Bundle> compileBundle(const CompileOptions &compileOptions) {
+    mlir::FailureOr<std::string> bytes = compile(*module, compileOptions);
+    if (failed(bytes))
+      return Error();
+    return readBundle(*bytes);
+  }
+
+  mlir::MLIRContext context;
+  llvm::SourceMgr sources;
+  mlir::SourceMgrDiagnosticHandler diagnostics;
+  mlir::OwningOpRef<mlir::ModuleOp> module;
+  const Options &options;
+};
+
+} // namespace
+
+Result<std::unique_ptr<Input>> Input::open(const Options &options) {
+  auto file = llvm::MemoryBuffer::getFileOrSTDIN(options.input);
+  if (!file)
+    return makeError("can't read '", options.input,
+                     "': ", file.getError().message());
+  llvm::StringRef bytes = (*file)->getBuffer();
+  if (!hasBundleMagic(bytes) && !options.input.ends_with(".weft")) {
+    auto input = std::make_unique<MlirInput>(options);
+    if (!input->parse(bytes))
+      return Error();
+    return {std::move(input)};
+  }
+
+  Result<Bundle> bundle = readBundle(bytes);
+  if (!bundle)
+    return makeError("'", options.input, "': ", bundle.error().message);
+  if (!options.target.empty() && options.target != bundle->target)
+    return makeError("'", options.input, "' was compiled for ", bundle->target,
+                     ", not ", options.target,
+                     "; drop --target, or run the .mlir file");
+  return {std::make_unique<BundleInput>(std::move(*bundle), options)};
+}
+
+} // namespace weft::run
