@@ -1,0 +1,16 @@
+find_program(WEFT_SPIRV_AS spirv-as REQUIRED)
+set(shader ${CMAKE_CURRENT_BINARY_DIR}/add.spv)
+add_custom_command(OUTPUT ${shader}
+  COMMAND ${WEFT_SPIRV_AS} --target-env vulkan1.1 ${CMAKE_CURRENT_SOURCE_DIR}/Inputs/add.spvasm
+          -o ${shader}
+  DEPENDS Inputs/add.spvasm)
+
+weft_unit_test(RuntimeTests
+  AddKernel.cpp
+  CApiTest.cpp
+  CudaTest.cpp
+  FakeCuda.cpp
+  VulkanTest.cpp
+  ${shader}
+  LINK WeftRuntime weft-runtime)
+target_compile_definitions(RuntimeTests PRIVATE ADD_SHADER="${shader}")

@@ -1,0 +1,175 @@
+#include "../Bundle/TestSupport.h"
+#include "FakeCuda.h"
+#include "Runtime/Cuda/Open.h"
+
+namespace weft::test {
+namespace {
+
+using namespace runtime;
+using Log = std::vector<std::string>;
+using Words = std::vector<uint64_t>;
+
+class Cuda : public testing::Test {
+protected:
+  Cuda() {
+    Launch launch{"entry",
+                  "general",
+                  384,
+                  {min(Expr::extent(0, 0), Expr::smCount()), 2, 1},
+                  200000};
+    Signature signature{"kernel",
+                        {declareArray("x", 2, false, ElementType::BF16),
+                         {"n", ElementType::I16}}};
+    bundle = {
+        "sm_90a", Api::Cuda, 90, 90, {{signature, {{.launches = {launch}}}}}};
+    fake.log.clear();
+  }
+
+  Variant &getVariant() { return bundle.kernels[0].variants.back(); }
+
+  void setParameters(const std::vector<Parameter> &parameters) {
+    getVariant().launches[0].parameters = parameters;
+    fake.parameterCount = parameters.size();
+  }
+
+  /// Loads `bundle` as it stands at the first call.
+  Result<unsigned> launch(uint64_t address, const std::vector<int64_t> &shape,
+                          ScratchAllocator *scratch = nullptr) {
+    if (!program)
+      program = *Program::load(device, bundle);
+    std::array<CallArgument, 2> call = {
+        makeArray(address, shape, {}, ElementType::BF16),
+        Scalar{ElementType::I16, UINT64_MAX}};
+    return (*device->adoptCudaStream(&stream))
+        ->launch(*program, 0, call, scratch);
+  }
+
+  FakeCuda fake;
+  std::shared_ptr<Device> device = *openCudaDevice(0, &fake.driver);
+  Bundle bundle;
+  std::shared_ptr<Program> program;
+  int stream = 0;
+};
+
+TEST_F(Cuda, PassesGeometryAndParameters) {
+  setParameters({BufferParameter{0}, ScalarParameter{1},
+                 ValueParameter{Expr::scalar(1) * 2, 32},
+                 ValueParameter{Expr::stride(0, 0), 64}});
+  ASSERT_TRUE(succeeds(launch(0x7000, {1000, int64_t{1} << 33})));
+  const FakeCuda::Launched &launched = fake.launches.at(0);
+  EXPECT_EQ(launched.grid, (std::array<unsigned, 3>{132, 2, 1}));
+  EXPECT_EQ(launched.threads, 384U);
+  EXPECT_EQ(launched.sharedBytes, 200000U);
+  EXPECT_EQ(fake.sharedBytesAllowed, 200000);
+  EXPECT_EQ(launched.stream, &stream);
+  EXPECT_EQ(launched.parameters,
+            (Words{0x7000, 0xffff, 0xfffffffe, uint64_t{1} << 33}));
+}
+
+TEST_F(Cuda, LoadsEachVariantOnceWhenItIsNeeded) {
+  Variant aligned = getVariant();
+  aligned.guard = le(16, Expr::alignment(0));
+  aligned.launches[0].code = "aligned";
+  bundle.kernels[0].variants.insert(bundle.kernels[0].variants.begin(),
+                                    aligned);
+  EXPECT_EQ(*launch(0x7002, {4, 4}), 1U);
+  EXPECT_EQ(*launch(0x7002, {0, 4}), 1U);
+  ASSERT_TRUE(succeeds(program->preload()));
+  EXPECT_EQ(*launch(0x7000, {4, 4}), 0U);
+  EXPECT_EQ(fake.log,
+            (Log{"load general", "launch", "load aligned", "launch"}));
+}
+
+TEST_F(Cuda, OrdersWorkspacesOnACapturingStream) {
+  getVariant().workspaces = {{100}, {Expr::extent(0, 0) * 4, true}};
+  setParameters({WorkspaceParameter{0}, WorkspaceParameter{1}});
+  fake.capturing = true;
+  ASSERT_TRUE(succeeds(launch(0x7000, {100, 8})));
+  EXPECT_EQ(fake.log, (Log{"load general", "allocate 768", "clear 512",
+                           "launch", "free"}));
+  EXPECT_EQ(fake.launches[0].parameters[1] - fake.launches[0].parameters[0],
+            256U);
+
+  fake.outOfMemory = true;
+  EXPECT_TRUE(isOutOfMemory(launch(0x7000, {100, 8}).error()));
+  EXPECT_TRUE(isOutOfMemory(device->allocate(1, Memory::Device).error()));
+  fake.outOfMemory = false;
+  EXPECT_TRUE(succeeds(launch(0x7000, {100, 8})));
+}
+
+TEST_F(Cuda, TakesWorkspacesFromTheCaller) {
+  struct : ScratchAllocator {
+    Result<uint64_t> allocate(uint64_t bytes) override {
+      return 0x900000 + bytes;
+    }
+  } scratch;
+  getVariant().workspaces = {{100}};
+  setParameters({WorkspaceParameter{0}});
+  ASSERT_TRUE(succeeds(launch(0x7000, {1, 1}, &scratch)));
+  EXPECT_EQ(fake.log, (Log{"load general", "launch"}));
+  EXPECT_EQ(fake.launches[0].parameters, Words{0x900100});
+}
+
+TEST_F(Cuda, EncodesTensorMapsOfAnyExtents) {
+  setParameters({TensorMapParameter{0,
+                                    {Expr::extent(0, 1), Expr::extent(0, 0)},
+                                    {Expr::stride(0, 0) * 2},
+                                    {64, 128},
+                                    128}});
+  ASSERT_TRUE(succeeds(launch(0x7000, {100, 72})));
+  EXPECT_EQ(fake.launches.back().parameters, Words{0x7000});
+  EXPECT_EQ(fake.maps.back().type, 1);
+  EXPECT_EQ(fake.maps.back().swizzle, 3);
+  EXPECT_EQ(fake.maps.back().extents, (Words{72, 100}));
+  EXPECT_EQ(fake.maps.back().strides, Words{144});
+
+  ASSERT_TRUE(succeeds(launch(0x7000, {1, 17})));
+  EXPECT_EQ(fake.maps.back().strides, Words{48});
+
+  ASSERT_TRUE(succeeds(launch(0, {100, 0})));
+  EXPECT_EQ(fake.maps.back().extents, (Words{1, 1}));
+  EXPECT_TRUE(fake.live.contains(fake.launches.back().parameters[0]));
+
+  EXPECT_TRUE(failsWith(
+      launch(0x7000, {2, 17}),
+      "(extents [17, 2], byte strides [34], box [64, 128], swizzle 128"));
+}
+
+TEST_F(Cuda, StartsNothingOfARefusedCall) {
+  getVariant().launches.push_back(getVariant().launches[0]);
+  getVariant().launches[1].grid[1] = Expr::extent(0, 1);
+  EXPECT_TRUE(
+      failsWith(launch(0x7000, {1, 65536}), "limit of 65535 blocks on axis 1"));
+  EXPECT_TRUE(fake.launches.empty());
+  ASSERT_TRUE(succeeds(launch(0x7000, {1, 65535})));
+  EXPECT_EQ(fake.launches.at(0).grid[1], 2U);
+  EXPECT_EQ(fake.launches.at(1).grid[1], 65535U);
+}
+
+TEST_F(Cuda, SaysWhyCodeCannotLoad) {
+  Launch &code = getVariant().launches[0];
+  auto preload = [&] { return (*Program::load(device, bundle))->preload(); };
+  code.threads = 1024;
+  EXPECT_TRUE(failsWith(preload(), "needs 1024 threads in a block"));
+  code.code = "bad";
+  EXPECT_TRUE(
+      failsWith(preload(), "CUDA_ERROR_FAKE (a fake error)\nline 1; fatal"));
+  code.sharedBytes = 1 << 20;
+  EXPECT_TRUE(failsWith(preload(), "needs 1048576 bytes of shared memory"));
+}
+
+TEST_F(Cuda, ChecksTheComputeCapability) {
+  EXPECT_EQ(getDefaultTarget(device->getInfo()), "sm_90a");
+  EXPECT_TRUE(failsWith(openCudaDevice(1, &fake.driver), "no CUDA device 1"));
+  fake.computeCapability = 100;
+  auto newer = *adoptCudaContext(reinterpret_cast<void *>(*fake.live.begin()),
+                                 &fake.driver);
+  EXPECT_TRUE(failsWith(
+      Program::load(newer, bundle),
+      "needs compute capability 9.0, but 'G' has 10.0; compile for sm_80"));
+  bundle.maxComputeCapability.reset();
+  EXPECT_TRUE(succeeds(Program::load(newer, bundle)));
+}
+
+} // namespace
+} // namespace weft::test

@@ -1,0 +1,185 @@
+#include "FakeCuda.h"
+
+#include <bit>
+#include <cstring>
+#include <gtest/gtest.h>
+
+namespace weft::test {
+namespace {
+
+namespace cu = runtime::cu;
+
+FakeCuda *fake = nullptr;
+
+int inContext() {
+  EXPECT_TRUE(
+      !fake->contexts.empty() &&
+      fake->live.contains(reinterpret_cast<uint64_t>(fake->contexts.back())));
+  return 0;
+}
+
+int outsideCapture() {
+  EXPECT_TRUE(!fake->capturing || fake->captureMode == cu::kCaptureModeRelaxed);
+  return inContext();
+}
+
+int note(std::string entry) {
+  fake->log.push_back(std::move(entry));
+  return inContext();
+}
+
+template <typename Handle>
+int make(Handle *handle) {
+  if (fake->outOfMemory)
+    return cu::kErrorOutOfMemory;
+  fake->live.insert(fake->nextHandle += 0x10000);
+  std::memcpy(static_cast<void *>(handle), &fake->nextHandle, sizeof(uint64_t));
+  return 0;
+}
+
+template <typename Handle>
+int release(Handle handle) {
+  EXPECT_EQ(fake->live.erase(std::bit_cast<uint64_t>(handle)), 1U);
+  return 0;
+}
+
+template <typename T>
+int give(T *out, T value) {
+  *out = value;
+  return 0;
+}
+
+void fakeDevices(runtime::CudaDriver &driver) {
+  driver.getErrorName = [](int, const char **name) {
+    return give(name, "CUDA_ERROR_FAKE");
+  };
+  driver.getErrorString = [](int, const char **text) {
+    return give(text, "a fake error");
+  };
+  driver.deviceGetCount = [](int *count) { return give(count, 1); };
+  driver.deviceGet = [](int *device, int ordinal) {
+    return give(device, ordinal);
+  };
+  driver.deviceGetName = [](char *name, int, int) { return give(name, 'G'); };
+  driver.deviceGetAttribute = [](int *value, int attribute, int) {
+    if (attribute == cu::kAttributeCapabilityMajor)
+      return give(value, fake->computeCapability / 10);
+    if (attribute == cu::kAttributeCapabilityMinor)
+      return give(value, fake->computeCapability % 10);
+    return give(value, attribute == cu::kAttributeSmCount ? 132 : 227 << 10);
+  };
+  driver.primaryCtxRetain = [](cu::Handle *context, int) {
+    return make(context);
+  };
+  driver.primaryCtxRelease = [](int) { return release(*fake->live.begin()); };
+  driver.ctxGetCurrent = [](cu::Handle *context) {
+    return give(context,
+                fake->contexts.empty() ? nullptr : fake->contexts.back());
+  };
+  driver.ctxPushCurrent = [](cu::Handle context) {
+    fake->contexts.push_back(context);
+    return 0;
+  };
+  driver.ctxPopCurrent = [](cu::Handle *) {
+    fake->contexts.pop_back();
+    return 0;
+  };
+  driver.ctxGetDevice = [](int *device) {
+    return inContext() + give(device, 0);
+  };
+  driver.exchangeCaptureMode = [](int *mode) {
+    return give(mode, std::exchange(fake->captureMode, *mode));
+  };
+  driver.streamCreate = [](cu::Handle *stream, unsigned) {
+    return outsideCapture() + make(stream);
+  };
+  driver.streamDestroy = release;
+  driver.streamSynchronize = [](cu::Handle) { return outsideCapture(); };
+}
+
+void fakeMemory(runtime::CudaDriver &driver) {
+  driver.memAlloc = [](cu::Address *address, size_t) {
+    return outsideCapture() + make(address);
+  };
+  driver.memFree = [](cu::Address address) {
+    return outsideCapture() + release(address);
+  };
+  driver.memsetAsync = [](cu::Address, unsigned char, size_t bytes,
+                          cu::Handle) {
+    return note("clear " + std::to_string(bytes));
+  };
+  driver.memPoolCreate = [](cu::Handle *pool, const cu::PoolProperties *) {
+    return outsideCapture() + make(pool);
+  };
+  driver.memPoolDestroy = release;
+  driver.memPoolSetAttribute = [](cu::Handle, int, void *) { return 0; };
+  driver.memAllocFromPoolAsync = [](cu::Address *address, size_t bytes,
+                                    cu::Handle, cu::Handle) {
+    return note("allocate " + std::to_string(bytes)) + make(address);
+  };
+  driver.memFreeAsync = [](cu::Address address, cu::Handle) {
+    return note("free") + release(address);
+  };
+}
+
+void fakeKernels(runtime::CudaDriver &driver) {
+  driver.moduleLoadDataEx = [](cu::Handle *module, const void *image, unsigned,
+                               int *, void **values) {
+    std::string code = static_cast<const char *>(image);
+    if (code != "bad")
+      return outsideCapture() + note("load " + code) + make(module);
+    std::string_view("line 1; fatal").copy(static_cast<char *>(values[0]), 32);
+    return 218;
+  };
+  driver.moduleUnload = release;
+  driver.moduleGetFunction = [](cu::Handle *function, cu::Handle module,
+                                const char *) {
+    return give(function, module);
+  };
+  driver.funcGetAttribute = [](int *value, int, cu::Handle) {
+    return give(value, 512);
+  };
+  driver.funcSetAttribute = [](cu::Handle, int, int bytes) {
+    return give(&fake->sharedBytesAllowed, bytes);
+  };
+  driver.launchKernel = [](cu::Handle, unsigned x, unsigned y, unsigned z,
+                           unsigned threads, unsigned, unsigned,
+                           unsigned sharedBytes, cu::Handle stream,
+                           void **parameters, void **) {
+    fake->launches.push_back({{x, y, z}, threads, sharedBytes, stream});
+    for (size_t index = 0; index < fake->parameterCount; ++index)
+      fake->launches.back().parameters.push_back(
+          *static_cast<uint64_t *>(parameters[index]));
+    return note("launch");
+  };
+  driver.tensorMapEncodeTiled =
+      [](cu::TensorMap *map, int type, uint32_t rank, void *address,
+         const uint64_t *extents, const uint64_t *strides, const uint32_t *,
+         const uint32_t *, int, int swizzle, int, int) {
+        EXPECT_EQ(reinterpret_cast<uint64_t>(map) % 64, 0U);
+        map->opaque[0] = reinterpret_cast<uint64_t>(address);
+        fake->maps.push_back({type,
+                              {extents, extents + rank},
+                              {strides, strides + rank - 1},
+                              swizzle});
+        return strides[0] % 16 == 0 ? inContext() : 1;
+      };
+}
+
+} // namespace
+
+FakeCuda::FakeCuda() {
+  fake = this;
+  fakeDevices(driver);
+  fakeMemory(driver);
+  fakeKernels(driver);
+}
+
+FakeCuda::~FakeCuda() {
+  EXPECT_TRUE(live.empty());
+  EXPECT_TRUE(contexts.empty());
+  EXPECT_EQ(captureMode, 0);
+  fake = nullptr;
+}
+
+} // namespace weft::test

@@ -1,0 +1,58 @@
+// A CUDA driver that runs nothing and records what it is asked, so that the
+// runtime's side of each call is tested without a GPU.
+
+#ifndef WEFT_TEST_UNIT_RUNTIME_FAKECUDA_H
+#define WEFT_TEST_UNIT_RUNTIME_FAKECUDA_H
+
+#include "Runtime/Cuda/Driver.h"
+
+#include <set>
+#include <vector>
+
+namespace weft::test {
+
+/// Only one exists at a time. It fails the test on a call without a current
+/// context, and on anything left unreleased.
+struct FakeCuda {
+  FakeCuda();
+  FakeCuda(const FakeCuda &) = delete;
+  FakeCuda &operator=(const FakeCuda &) = delete;
+  ~FakeCuda();
+
+  struct Launched {
+    std::array<unsigned, 3> grid;
+    unsigned threads;
+    unsigned sharedBytes;
+    void *stream;
+    /// The first 8 bytes of each parameter. A tensor map's are its address.
+    std::vector<uint64_t> parameters;
+  };
+
+  struct Encoded {
+    int type;
+    std::vector<uint64_t> extents;
+    std::vector<uint64_t> strides;
+    int swizzle;
+  };
+
+  runtime::CudaDriver driver;
+  int computeCapability = 90;
+  size_t parameterCount = 0;
+  /// Fails the test on a call that would invalidate a graph capture.
+  bool capturing = false;
+  bool outOfMemory = false;
+
+  /// Loads, and what goes on a stream other than copies, in order.
+  std::vector<std::string> log;
+  std::vector<Launched> launches;
+  std::vector<Encoded> maps;
+  int sharedBytesAllowed = 0;
+  std::vector<void *> contexts;
+  int captureMode = 0;
+  std::set<uint64_t> live;
+  uint64_t nextHandle = 0x10000;
+};
+
+} // namespace weft::test
+
+#endif // WEFT_TEST_UNIT_RUNTIME_FAKECUDA_H
