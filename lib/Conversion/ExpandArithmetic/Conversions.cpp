@@ -1,0 +1,130 @@
+// Conversions to and from floats. Each rounds once.
+//
+// Where one goes by way of f32, the first step rounds to odd: an inexact value
+// takes the neighbour whose last bit is set, which is no narrower type's tie.
+
+#include "Conversion/ExpandArithmetic/FloatOps.h"
+#include "Conversion/ExpandArithmetic/Patterns.h"
+
+using namespace mlir;
+using arith::RoundingMode;
+
+namespace weft::tile::expansion {
+
+/// A bf16 is the high half of an f32.
+static Term extendBFloat(Operation *op, ArrayRef<Term> x) {
+  Builder builder(op);
+  Term bits = x[0].toBits().convert<arith::ExtUIOp>(builder.getI32Type());
+  return (bits << 16)
+      .toFloat(builder.getF32Type())
+      .convert<arith::ExtFOp>(getResultElement(op));
+}
+
+static Term truncateToBFloat(Term x) {
+  Builder &builder = x.getBuilder();
+  Term bits = x.toBits();
+  Term rounded = bits + 0x7FFF + ((bits >> 16) & 1);
+  // The carry could turn a NaN into an infinity or a zero.
+  Term kept = select(isUnordered(x, x), 0x7FFF0000, rounded);
+  return (kept >> 16)
+      .convert<arith::TruncIOp>(builder.getI16Type())
+      .toFloat(builder.getBF16Type());
+}
+
+namespace {
+/// Where a value lies among those of a narrower type.
+struct Neighbours {
+  Term nearest;
+  /// The encoding of the one towards zero. Adding one gives the other.
+  Term innerBits;
+  Term isInexact;
+};
+} // namespace
+
+static Term toBitsOf(Term model, Term condition) {
+  return condition.convert<arith::ExtUIOp>(model.getType());
+}
+
+static Neighbours findNeighbours(Term x, Type type) {
+  Term nearest = x.convert<arith::TruncFOp>(type);
+  Term bits = nearest.toBits();
+  Term size = abs(x),
+       rounded = abs(nearest.convert<arith::ExtFOp>(x.getType()));
+  return {nearest, bits - toBitsOf(bits, rounded > size),
+          rounded.compare(arith::CmpFPredicate::ONE, size)};
+}
+
+static Term truncateByWayOfF32(Operation *op, ArrayRef<Term> x) {
+  Type f32 = Float32Type::get(op->getContext());
+  auto [nearest, inner, isInexact] = findNeighbours(x[0], f32);
+  return (inner | toBitsOf(inner, isInexact))
+      .toFloat(f32)
+      .convert<arith::TruncFOp>(getResultElement(op));
+}
+
+static Term truncateWithMode(arith::TruncFOp op, ArrayRef<Term> operands) {
+  Term x = operands[0];
+  Type type = getResultElement(op);
+  auto [nearest, inner, isInexact] = findNeighbours(x, type);
+  auto moveOutIf = [&](Term condition) {
+    return (inner + toBitsOf(inner, isInexact & condition)).toFloat(type);
+  };
+  auto getDistance = [&](Term bits) {
+    return abs(x - bits.toFloat(type).convert<arith::ExtFOp>(x.getType()));
+  };
+  switch (*op.getRoundingmode()) {
+  case RoundingMode::to_nearest_even:
+    return nearest;
+  case RoundingMode::toward_zero:
+    return inner.toFloat(type);
+  case RoundingMode::upward:
+    return moveOutIf(x > 0);
+  case RoundingMode::downward:
+    return moveOutIf(x < 0);
+  case RoundingMode::to_nearest_away:
+    Term isTie = getDistance(inner) == getDistance(inner + 1);
+    return select(isTie, (inner + 1).toFloat(type), nearest);
+  }
+  llvm_unreachable("unknown rounding mode");
+}
+
+/// Rounds to odd at a place that leaves from 10 to 24 bits: enough for bf16,
+/// and exact in f32.
+template <typename OpT>
+static Term convertIntegerToBFloat(OpT op, ArrayRef<Term> operands) {
+  Term x = operands[0], odd = x;
+  Term size = isa<arith::SIToFPOp>(op) ? x.apply<math::AbsIOp>() : x;
+  for (unsigned length = 24; length < x.getWidth(); length += 14) {
+    uint64_t dropped = (uint64_t{1} << (length - 10)) - 1;
+    Term rounded = (x | ((x & dropped) + dropped)) & ~dropped;
+    odd = select((size >> length) == 0, odd, rounded);
+  }
+  Term wide = odd.convert<OpT>(x.getBuilder().getF32Type());
+  return wide.convert<arith::TruncFOp>(getResultElement(op));
+}
+
+void addConversionRules(Rules &rules, const Target &target) {
+  auto toBFloat = [](Operation *op) { return getResultElement(op).isBF16(); };
+  rules.expandOp<arith::SIToFPOp>(convertIntegerToBFloat<arith::SIToFPOp>,
+                                  toBFloat);
+  rules.expandOp<arith::UIToFPOp>(convertIntegerToBFloat<arith::UIToFPOp>,
+                                  toBFloat);
+  rules.expandOp<arith::TruncFOp>(truncateWithMode, [](Operation *op) {
+    return cast<arith::TruncFOp>(op).getRoundingmode().has_value();
+  });
+  if (target.isCuda())
+    return;
+
+  // An integer that f32 rounds is infinite in f16.
+  rules.widen<arith::SIToFPOp, arith::UIToFPOp, arith::FPToSIOp,
+              arith::FPToUIOp>(Widening::Float, isHalfWidthFloat);
+  rules.expandOp<arith::ExtFOp>(extendBFloat, [](Operation *op) {
+    return getSourceElement(op).isBF16();
+  });
+  rules.expandOp<arith::TruncFOp>(truncateByWayOfF32, [](Operation *op) {
+    return getSourceElement(op).isF64() && !getResultElement(op).isF32();
+  });
+  rules.expand<arith::TruncFOp>(truncateToBFloat, toBFloat);
+}
+
+} // namespace weft::tile::expansion

@@ -1,0 +1,171 @@
+// Signs, classes, extremes, whole numbers, quotients and remainders of floats.
+
+#include "Conversion/ExpandArithmetic/FloatOps.h"
+#include "Conversion/ExpandArithmetic/Patterns.h"
+
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/IR/Matchers.h"
+
+using namespace mlir;
+using arith::FastMathFlags;
+
+namespace weft::tile::expansion {
+
+static bool hasFlags(Operation *op, FastMathFlags flags) {
+  auto attribute =
+      cast<arith::ArithFastMathInterface>(op).getFastMathFlagsAttr();
+  return attribute && bitEnumContainsAll(attribute.getValue(), flags);
+}
+
+static uint64_t getSignMask(Term x) {
+  return uint64_t{1} << (x.getWidth() - 1);
+}
+
+/// Ordered as the magnitudes are, with NaN above infinity.
+static Term getMagnitudeBits(Term x) { return x.toBits() & ~getSignMask(x); }
+
+static Term getInfinityBits(Term x) { return x.like(kInfinity).toBits(); }
+
+static Term isNan(Term x) { return getMagnitudeBits(x) > getInfinityBits(x); }
+
+static Term isInfinite(Term x) {
+  return getMagnitudeBits(x) == getInfinityBits(x);
+}
+
+static Term isFinite(Term x) {
+  return getMagnitudeBits(x) < getInfinityBits(x);
+}
+
+static Term clearSign(Term x) {
+  return getMagnitudeBits(x).toFloat(x.getType());
+}
+
+static Term flipSign(Term x) {
+  return (x.toBits() ^ getSignMask(x)).toFloat(x.getType());
+}
+
+Term copySign(Term magnitude, Term sign) {
+  Term bits = getMagnitudeBits(magnitude);
+  return (bits | (sign.toBits() & getSignMask(sign))).toFloat(sign.getType());
+}
+
+static Term truncate(Term x) { return copySign(floor(abs(x)), x); }
+
+/// Adding a half first would round twice.
+static Term roundHalfAway(Term x) {
+  Term size = abs(x), whole = floor(size);
+  return copySign(select(size - whole < 0.5, whole, whole + 1), x);
+}
+
+static Term clamp(Term x, Term low, Term high) {
+  return x.apply<arith::MinimumFOp>(high).apply<arith::MaximumFOp>(low);
+}
+
+/// Vulkan's `FMax` and `FMin` promise nothing about NaN or the sign of zero.
+static Term pickExtreme(Operation *op, ArrayRef<Term> x) {
+  bool greatest = isa<arith::MaximumFOp>(op);
+  Term a = x[0], b = x[1];
+  Term takeA = a.compare(
+      greatest ? arith::CmpFPredicate::UGT : arith::CmpFPredicate::ULT, b);
+
+  // That suffices where `b` is a number that wins ties, as in a ReLU.
+  APFloat constant(0.0);
+  if (matchPattern(Value(b), m_ConstantFloat(&constant)) && !constant.isNaN() &&
+      (!constant.isZero() || constant.isNegative() != greatest))
+    return select(takeA, a, b);
+
+  if (!hasFlags(op, FastMathFlags::nsz))
+    takeA = takeA | ((a == b) & hasSignBit(greatest ? b : a));
+  if (!hasFlags(op, FastMathFlags::nnan))
+    takeA = takeA & (b == b);
+  return select(takeA, a, b);
+}
+
+Term divideRoughly(Term a, Term b) {
+  return a.like(
+      arith::DivFOp::create(a.getBuilder(), a, b, FastMathFlags::afn));
+}
+
+/// A device multiplies by the reciprocal, which it may flush if subnormal.
+static Term divideByAnySize(Term a, Term b) {
+  Term scale = select(abs(b) > 0x1p126, b.like(0.25), 1);
+  return divideRoughly(a * scale, b * scale);
+}
+
+/// Long division of the significands, which is exact.
+static Term remainder(Term a, Term b) {
+  unsigned fractionBits = cast<FloatType>(a.getType()).getFPMantissaWidth() - 1;
+  auto decode = [&](Term bits) {
+    // Subnormals share the lowest normal exponent.
+    Term exponent = (bits >> fractionBits).apply<arith::MaxUIOp>(1);
+    return std::pair(exponent, bits - ((exponent - 1) << fractionBits));
+  };
+  Term bitsA = getMagnitudeBits(a), bitsB = getMagnitudeBits(b);
+  auto [exponentA, significandA] = decode(bitsA);
+  auto [exponentB, significandB] = decode(bitsB);
+
+  Term gap = exponentA - exponentB;
+  Term step = gap.like(a.getWidth() - fractionBits - 1);
+  Term first = significandA.apply<arith::RemUIOp>(significandB);
+  auto loop = scf::ForOp::create(
+      a.getBuilder(), gap.like(0), gap, step, ValueRange{first},
+      [&](OpBuilder &builder, Location loc, Value done, ValueRange rest) {
+        Term shifted = a.like(rest[0])
+                       << (gap - done).apply<arith::MinSIOp>(step);
+        scf::YieldOp::create(
+            builder, loc, Value(shifted.apply<arith::RemUIOp>(significandB)));
+      });
+
+  Term rest = a.like(loop.getResult(0)).convert<arith::UIToFPOp>(a.getType());
+  Term fraction = rest * std::ldexp(1.0, -static_cast<int>(fractionBits));
+  Term size = fraction * (exponentB << fractionBits).toFloat(a.getType());
+  Term result = select(bitsA < bitsB, a, copySign(size, a));
+  return select(~isFinite(a) | isNan(b) | (bitsB == 0), kNan, result);
+}
+
+static Term compareTrivially(arith::CmpFOp op, ArrayRef<Term> x) {
+  return x[0].like(arith::ConstantIntOp::create(
+      x[0].getBuilder(), op.getPredicate() == arith::CmpFPredicate::AlwaysTrue,
+      1));
+}
+
+static bool isTrivialComparison(Operation *op) {
+  arith::CmpFPredicate predicate = cast<arith::CmpFOp>(op).getPredicate();
+  return predicate == arith::CmpFPredicate::AlwaysTrue ||
+         predicate == arith::CmpFPredicate::AlwaysFalse;
+}
+
+static void addVulkanRules(Rules &rules) {
+  auto onBFloat = [](Operation *op) { return getSourceElement(op).isBF16(); };
+  rules.expand<math::AbsFOp>(clearSign, onBFloat);
+  rules.expand<arith::NegFOp>(flipSign, onBFloat);
+  rules.widen<arith::AddFOp, arith::SubFOp, arith::MulFOp, arith::CmpFOp,
+              arith::MaximumFOp, arith::MinimumFOp, arith::MaxNumFOp,
+              arith::MinNumFOp, math::FmaOp>(
+      Widening::Float, [](Type type) { return type.isBF16(); });
+
+  rules.expandOp<arith::CmpFOp>(compareTrivially, isTrivialComparison);
+  rules.expandOp<arith::MaximumFOp>(pickExtreme);
+  rules.expandOp<arith::MinimumFOp>(pickExtreme);
+  rules.expand<math::CopySignOp>(copySign);
+  rules.expand<math::TruncOp>(truncate);
+  rules.expand<arith::DivFOp>(divideByAnySize, [](Operation *op) {
+    return getSourceElement(op).isF32() && !hasFlags(op, FastMathFlags::afn);
+  });
+}
+
+void addFloatRules(Rules &rules, const Target &target) {
+  rules.widen<arith::DivFOp, arith::RemFOp, math::CeilOp, math::FloorOp,
+              math::RoundOp, math::RoundEvenOp, math::TruncOp, math::SqrtOp,
+              math::RsqrtOp>(Widening::Float, isHalfWidthFloat);
+  rules.expand<math::IsNaNOp>(isNan);
+  rules.expand<math::IsInfOp>(isInfinite);
+  rules.expand<math::IsFiniteOp>(isFinite);
+  rules.expand<math::ClampFOp>(clamp);
+  rules.expand<math::RoundOp>(roundHalfAway);
+  rules.expand<arith::RemFOp>(remainder);
+  if (!target.isCuda())
+    addVulkanRules(rules);
+}
+
+} // namespace weft::tile::expansion

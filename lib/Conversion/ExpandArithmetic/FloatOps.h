@@ -1,0 +1,33 @@
+// Exact operations on floats that other expansions are made of.
+
+#ifndef WEFT_LIB_CONVERSION_EXPANDARITHMETIC_FLOATOPS_H
+#define WEFT_LIB_CONVERSION_EXPANDARITHMETIC_FLOATOPS_H
+
+#include "Conversion/ExpandArithmetic/Term.h"
+
+#include "mlir/Dialect/Math/IR/Math.h"
+
+#include <limits>
+
+namespace weft::tile::expansion {
+
+inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
+inline constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
+
+inline Term abs(Term x) { return x.apply<mlir::math::AbsFOp>(); }
+inline Term floor(Term x) { return x.apply<mlir::math::FloorOp>(); }
+inline Term negate(Term x) { return x.apply<mlir::arith::NegFOp>(); }
+inline Term hasSignBit(Term x) { return x.toBits() < 0; }
+
+/// Vulkan may round the product, and every use allows for that.
+Term fma(Term a, auto b, auto c) { return a.apply<mlir::math::FmaOp>(b, c); }
+
+Term copySign(Term magnitude, Term sign);
+
+/// The device's own quotient: within 2.5 units in the last place for a normal
+/// divisor up to 2^126.
+Term divideRoughly(Term a, Term b);
+
+} // namespace weft::tile::expansion
+
+#endif // WEFT_LIB_CONVERSION_EXPANDARITHMETIC_FLOATOPS_H
