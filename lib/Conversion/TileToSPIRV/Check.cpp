@@ -1,0 +1,133 @@
+// What a kernel may hold. Upstream's patterns lower more than this, but not
+// always to code that is right on Vulkan.
+
+#include "Conversion/TileToSPIRV/Steps.h"
+
+#include "Dialect/Tile/Analysis/SharedLayout.h"
+#include "weft/Dialect/Tile/IR/ThreadOps.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/UB/IR/UBOps.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/IR/TypeUtilities.h"
+
+using namespace mlir;
+
+namespace weft::tile::shader {
+
+static bool hasElement(Operation *op, function_ref<bool(Type)> predicate) {
+  auto matches = [&](Type type) {
+    return predicate(getElementTypeOrSelf(type));
+  };
+  return llvm::any_of(op->getOperandTypes(), matches) ||
+         llvm::any_of(op->getResultTypes(), matches);
+}
+
+static bool hasInstruction(Operation *op) {
+  if (isa<arith::BitcastOp, arith::ConstantOp, arith::SelectOp>(op))
+    return true;
+  if (hasElement(op, llvm::IsaPred<BFloat16Type>))
+    return false;
+  if (isa<arith::ArithDialect>(op->getDialect()))
+    return !isa<arith::MaximumFOp, arith::MinimumFOp, arith::RemFOp,
+                arith::RemSIOp>(op);
+  return isa<math::AbsFOp, math::AbsIOp, math::CeilOp, math::CtPopOp,
+             math::ExpOp, math::Exp2Op, math::FloorOp, math::FmaOp,
+             math::RoundEvenOp, math::RsqrtOp, math::SqrtOp>(op);
+}
+
+static LogicalResult checkIndexConstant(arith::ConstantOp op) {
+  SmallVector<APInt> values;
+  if (auto scalar = dyn_cast<IntegerAttr>(op.getValue()))
+    values.push_back(scalar.getValue());
+  else if (auto lanes = dyn_cast<DenseIntElementsAttr>(op.getValue()))
+    llvm::append_range(values, lanes);
+  for (const APInt &value : values)
+    if (!value.isSignedIntN(32))
+      return emitError(op.getLoc())
+             << "the index " << value.getSExtValue()
+             << " doesn't fit the 32 bits that 'index' has on Vulkan; compute "
+                "it in i64";
+  return success();
+}
+
+static LogicalResult checkBuffer(AllocOp buffer) {
+  if (!buffer.getOffset())
+    return buffer.emitOpError("has no offset; run --tile-allocate first");
+  int64_t bytes = getElementBytes(buffer);
+  int64_t offset = buffer.getOffsetAttr().getInt();
+  if (offset < 0 || offset % bytes != 0 ||
+      offset > INT32_MAX - getSharedBytes(buffer))
+    return buffer.emitOpError("has offset ")
+           << offset << ", which is not the place of an element of " << bytes
+           << " bytes";
+  for (Operation *user : buffer->getUsers()) {
+    if (!isa<ReadOp, WriteOp>(user))
+      continue;
+    Type type = isa<ReadOp>(user) ? user->getResult(0).getType()
+                                  : cast<WriteOp>(user).getValue().getType();
+    if (getAccessBytes(type) != bytes)
+      return user->emitOpError("moves ")
+             << getAccessBytes(type)
+             << " bytes, but on Vulkan an access to shared memory is one "
+                "element, here of "
+             << bytes;
+  }
+  return success();
+}
+
+static LogicalResult checkType(Operation *op, Type type, const Target &target) {
+  if (isa<MemRefType>(type))
+    return success();
+  auto vector = dyn_cast<VectorType>(type);
+  if (vector && (vector.getRank() != 1 || vector.getNumElements() > 4))
+    return op->emitOpError("works on ")
+           << type << ", but a vector on Vulkan has from 1 to 4 lanes";
+  Type element = getElementTypeOrSelf(type);
+  StringRef name = element.isF16() ? "f16" : element.isF64() ? "f64" : "";
+  if (llvm::is_contained(target.missingTypes, name))
+    return op->emitOpError("works on ")
+           << name << ", which needs the feature shaderFloat"
+           << name.drop_front() << " that " << target.name << " lacks; use f32";
+  return success();
+}
+
+static LogicalResult checkOp(Operation *op, const Target &target) {
+  bool isArithmetic =
+      isa_and_present<arith::ArithDialect, math::MathDialect>(op->getDialect());
+  if (isArithmetic && !hasInstruction(op))
+    return op->emitOpError("has no SPIR-V instruction for its types; run "
+                           "--tile-expand-arithmetic first");
+  if (!isArithmetic &&
+      !isa_and_present<vector::VectorDialect>(op->getDialect()) &&
+      !isa<AllocOp, BarrierOp, BlockIdOp, HostValueOp, ReadOp, ThreadIdOp,
+           WriteOp, scf::ConditionOp, scf::ForOp, scf::IfOp, scf::WhileOp,
+           scf::YieldOp, ub::PoisonOp>(op))
+    return op->emitOpError("is not available on Vulkan");
+
+  for (Value operand : op->getOperands()) {
+    if (failed(checkType(op, operand.getType(), target)))
+      return failure();
+    if (isa<MemRefType>(operand.getType()) && !isa<ReadOp, WriteOp>(op))
+      return op->emitOpError("takes a memref, which in a shader only "
+                             "'tile.read' and 'tile.write' may do");
+  }
+  if (auto buffer = dyn_cast<AllocOp>(op))
+    return checkBuffer(buffer);
+  auto constant = dyn_cast<arith::ConstantOp>(op);
+  if (constant && getElementTypeOrSelf(constant).isIndex())
+    return checkIndexConstant(constant);
+  return success();
+}
+
+LogicalResult checkKernel(KernelOp kernel, const Target &target) {
+  return failure(kernel.getBody()
+                     ->walk<WalkOrder::PreOrder>([&](Operation *op) {
+                       return WalkResult(checkOp(op, target));
+                     })
+                     .wasInterrupted());
+}
+
+} // namespace weft::tile::shader

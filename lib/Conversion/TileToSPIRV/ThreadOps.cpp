@@ -1,0 +1,159 @@
+// Parameters, ids, memory accesses and barriers. Their addresses and masks are
+// left as `arith` and `scf` for the later steps.
+
+#include "weft/Dialect/Tile/IR/ThreadOps.h"
+
+#include "Conversion/TileToSPIRV/Steps.h"
+#include "Conversion/TileToSPIRV/Variables.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+
+namespace weft::tile::shader {
+namespace {
+
+class ThreadOpLowering {
+public:
+  ThreadOpLowering(KernelOp kernel, const KernelLaunch &launch,
+                   spirv::ModuleOp shader)
+      : kernel(kernel), launch(launch),
+        variables(kernel, launch.launch, shader),
+        builder(kernel.getLoc(), kernel.getContext()) {}
+
+  void run() {
+    builder.setInsertionPointToStart(kernel.getBody());
+    for (BlockArgument argument : kernel.getArguments())
+      if (!isa<MemRefType>(argument.getType()) && !argument.use_empty())
+        argument.replaceAllUsesWith(loadParameter(
+            launch.argumentSlots.at(argument), argument.getType()));
+
+    kernel.walk([&](Operation *op) {
+      TypeSwitch<Operation *>(op)
+          .Case<BarrierOp, BlockIdOp, HostValueOp, ReadOp, ThreadIdOp, WriteOp>(
+              [&](auto threadOp) {
+                builder.setLoc(op->getLoc());
+                builder.setInsertionPoint(op);
+                if (Value result = lower(threadOp))
+                  op->getResult(0).replaceAllUsesWith(result);
+                op->erase();
+              });
+    });
+    kernel.walk([](AllocOp buffer) { buffer.erase(); });
+  }
+
+private:
+  Value makeWord(int64_t value) {
+    return arith::ConstantIntOp::create(builder, value, 32);
+  }
+
+  Value loadParameter(unsigned slot, Type type) {
+    Value word = variables.loadWord(builder, slot, 0);
+    if (type.isIndex())
+      return arith::IndexCastOp::create(builder, type, word);
+    unsigned width = type.getIntOrFloatBitWidth();
+    if (width == 64) {
+      Value words = spirv::CompositeConstructOp::create(
+          builder, VectorType::get(2, word.getType()),
+          ValueRange{word, variables.loadWord(builder, slot, 1)});
+      return spirv::BitcastOp::create(builder, type, words);
+    }
+    if (width < 32)
+      word =
+          arith::TruncIOp::create(builder, builder.getIntegerType(width), word);
+    return type.isInteger() ? word
+                            : arith::BitcastOp::create(builder, type, word);
+  }
+
+  /// Counts values of the accessed type from the start of the variable.
+  Value getIndex(Value memory, Value address) {
+    if (address.getType().isIndex())
+      address =
+          arith::IndexCastOp::create(builder, builder.getI32Type(), address);
+    auto buffer = memory.getDefiningOp<AllocOp>();
+    if (!buffer)
+      return address;
+    int64_t bytes = getElementBytes(buffer);
+    Value element = builder.createOrFold<arith::ShRUIOp>(
+        address, makeWord(llvm::Log2_64(bytes)));
+    return builder.createOrFold<arith::AddIOp>(
+        element, makeWord(buffer.getOffsetAttr().getInt() / bytes));
+  }
+
+  Value getPointer(Value memory, Type type, Value index) {
+    if (memory.getDefiningOp<AllocOp>())
+      return variables.pointToShared(builder, type, index);
+    return variables.pointToBinding(builder, launch.argumentSlots.at(memory),
+                                    type, index);
+  }
+
+  /// The first value of every variable is readable, so a mask needs no branch.
+  Value lower(ReadOp op) {
+    Value index = getIndex(op.getMemory(), op.getAddress());
+    if (op.getMask())
+      index =
+          arith::SelectOp::create(builder, op.getMask(), index, makeWord(0));
+    Value bits = spirv::LoadOp::create(
+        builder, getPointer(op.getMemory(), op.getType(), index));
+    if (!op.getMask())
+      return bits;
+    Value zero =
+        arith::ConstantOp::create(builder, builder.getZeroAttr(op.getType()));
+    return arith::SelectOp::create(builder, op.getMask(), bits, zero);
+  }
+
+  Value lower(WriteOp op) {
+    if (op.getMask())
+      builder.setInsertionPoint(
+          scf::IfOp::create(builder, op.getMask(), /*withElseRegion=*/false)
+              .thenYield());
+    Value index = getIndex(op.getMemory(), op.getAddress());
+    spirv::StoreOp::create(
+        builder, getPointer(op.getMemory(), op.getValue().getType(), index),
+        op.getValue());
+    return {};
+  }
+
+  Value lower(BarrierOp) {
+    using spirv::MemorySemantics;
+    spirv::ControlBarrierOp::create(
+        builder, spirv::Scope::Workgroup, spirv::Scope::Workgroup,
+        MemorySemantics::AcquireRelease | MemorySemantics::UniformMemory |
+            MemorySemantics::WorkgroupMemory);
+    return {};
+  }
+
+  Value lower(ThreadIdOp) {
+    return variables.loadBuiltIn(builder, spirv::BuiltIn::LocalInvocationIndex,
+                                 builder.getI32Type());
+  }
+
+  Value lower(BlockIdOp op) {
+    Value ids = variables.loadBuiltIn(builder, spirv::BuiltIn::WorkgroupId,
+                                      VectorType::get(3, builder.getI32Type()));
+    Value id = spirv::CompositeExtractOp::create(
+        builder, ids, ArrayRef(static_cast<int32_t>(op.getAxis())));
+    return arith::IndexCastOp::create(builder, op.getType(), id);
+  }
+
+  Value lower(HostValueOp op) {
+    return loadParameter(launch.opSlots.at(op), op.getType());
+  }
+
+  KernelOp kernel;
+  const KernelLaunch &launch;
+  Variables variables;
+  ImplicitLocOpBuilder builder;
+};
+
+} // namespace
+
+void lowerThreadOps(KernelOp kernel, const KernelLaunch &launch,
+                    spirv::ModuleOp shader) {
+  ThreadOpLowering(kernel, launch, shader).run();
+}
+
+} // namespace weft::tile::shader
