@@ -146,7 +146,7 @@ private:
     if (!*shared) {
       Result<HostArray> array = makeArray(argument, spec);
       if (!array)
-        return makeError("is wrong: ", array.error().message);
+        return array.error();
       result.arrays.push_back({std::move(*array), getIndex()});
     }
     result.slots.emplace_back(slot);

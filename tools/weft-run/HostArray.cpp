@@ -33,9 +33,10 @@ Result<HostArray> HostArray::create(ElementType type, NpyHeader header) {
   int64_t hostBytes = int64_t{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE);
   std::optional<ByteSpan> span = array.view.getSpan();
   if (!span || span->size() > hostBytes)
-    return makeError("an array of ", getName(type), " with shape ",
-                     formatDims(header.shape), " doesn't fit this machine's ",
-                     hostBytes, " bytes of memory");
+    return makeError("needs an array of ", getName(type), " with shape ",
+                     formatDims(header.shape),
+                     ", which doesn't fit this machine's ", hostBytes,
+                     " bytes of memory");
   array.elementCount = 1;
   for (int64_t extent : header.shape)
     array.elementCount *= extent;

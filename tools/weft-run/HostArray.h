@@ -7,6 +7,8 @@
 
 namespace weft::run {
 
+/// Messages go on from the name of the argument.
+///
 /// The guards, and at first the elements, are all ones: a NaN in every float
 /// type, so that a read outside the array or an element never written shows.
 class HostArray {

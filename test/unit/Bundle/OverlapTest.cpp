@@ -2,6 +2,7 @@
 
 #include "TestSupport.h"
 
+#include <numeric>
 #include <random>
 #include <set>
 
@@ -11,9 +12,8 @@ namespace {
 /// The position of every nibble, once for each index that names it.
 std::vector<int64_t> listNibbles(const Array &array) {
   int64_t width = getBitWidth(array.type) / 4;
-  std::vector<int64_t> nibbles;
-  for (int64_t part = 0; part < width; ++part)
-    nibbles.push_back(2 * static_cast<int64_t>(array.address) + part);
+  std::vector<int64_t> nibbles(width);
+  std::iota(nibbles.begin(), nibbles.end(), 2 * array.address);
   for (unsigned dim = 0; dim < array.rank; ++dim) {
     std::vector<int64_t> wider;
     for (int64_t index = 0; index < array.shape[dim]; ++index)

@@ -14,3 +14,8 @@ weft_unit_test(RuntimeTests
   ${shader}
   LINK WeftRuntime weft-runtime)
 target_compile_definitions(RuntimeTests PRIVATE ADD_SHADER="${shader}")
+
+if(WEFT_BUILD_COMPILER)
+  weft_unit_test(RunToolTests RunToolTest.cpp LINK WeftRunSupport WeftMLIR)
+  target_include_directories(RunToolTests PRIVATE ${PROJECT_SOURCE_DIR}/tools/weft-run)
+endif()
