@@ -127,6 +127,9 @@ LogicalResult lowerArithmetic(spirv::FuncOp function) {
   populateVectorToSPIRVPatterns(converter, patterns);
   scf::populateSCFStructuralTypeConversionsAndLegality(converter, patterns,
                                                        *target);
+  // Upstream looks only at a loop's results, and so misses its counter.
+  target->addDynamicallyLegalOp<scf::ForOp>(
+      [&](Operation *op) { return converter.isLegal(op); });
   patterns.add<LowerRoundedOp<arith::AddFOp, spirv::FAddOp>,
                LowerRoundedOp<arith::SubFOp, spirv::FSubOp>,
                LowerRoundedOp<arith::MulFOp, spirv::FMulOp>,

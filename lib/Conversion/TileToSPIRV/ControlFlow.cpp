@@ -72,7 +72,9 @@ static Operation *buildLoop(ImplicitLocOpBuilder &builder,
   Block *header = addBlock(builder, region, initial.getTypes());
   Block *testBlock = addBlock(builder, region);
   Block *body = addBlock(builder, region);
-  Block *latch = addBlock(builder, region);
+  // The serializer can't refer ahead to the result of a nested construct, so
+  // the header's phis refer to the latch's.
+  Block *latch = addBlock(builder, region, initial.getTypes());
   Block *merge = addBlock(builder, region);
   auto branch = [&](Block *from, Block *to, ValueRange values = {}) {
     builder.setInsertionPointToEnd(from);
@@ -87,8 +89,8 @@ static Operation *buildLoop(ImplicitLocOpBuilder &builder,
                                      {});
   builder.setInsertionPointToEnd(body);
   SmallVector<Value> next = step(ArrayRef(tested).drop_front());
-  branch(body, latch);
-  branch(latch, header, next);
+  branch(body, latch, next);
+  branch(latch, header, latch->getArguments());
 
   builder.setInsertionPointToEnd(merge);
   spirv::MergeOp::create(builder,

@@ -91,8 +91,10 @@ LogicalResult emitSpirv(ModuleOp lowered, Launch &launch) {
     return emitError(lowered.getLoc())
            << "expected one shader, but found " << llvm::range_size(shaders);
   spirv::ModuleOp shader = *shaders.begin();
+  // The serializer rewires the results of loops, which leaves invalid IR.
+  OwningOpRef<spirv::ModuleOp> copy = shader.clone();
   SmallVector<uint32_t> words;
-  if (failed(spirv::serialize(shader, words)))
+  if (failed(spirv::serialize(*copy, words)))
     return failure();
 
   launch.entry = shader::kEntryName;

@@ -77,7 +77,8 @@ Value Variables::getAddress(
 
 static Value pointIntoBlock(ImplicitLocOpBuilder &builder, Value block,
                             Value index) {
-  Value member = arith::ConstantIntOp::create(builder, 0, 32);
+  Value member = spirv::ConstantOp::getZero(builder.getI32Type(),
+                                            builder.getLoc(), builder);
   return spirv::AccessChainOp::create(builder, block,
                                       ValueRange{member, index});
 }
