@@ -57,7 +57,7 @@ static Term expByExp2(Term x) { return (x * log2e).apply<math::Exp2Op>(); }
 static Term exponentialMinusOne(Term x) {
   // Outside these limits the result is -1 or infinite.
   Term bounded = atLeast(atMost(x, 89), -20);
-  Term n = (bounded * log2e).apply<math::RoundEvenOp>();
+  Term n = floor(fma(bounded, log2e, 0.5));
   double leading = getLeadingPart(ln2);
   Term r = fma(n, leading - ln2, fma(n, -leading, bounded));
   // 2^n (1 + p) - 1, by halves because 2^128 would overflow.
@@ -187,7 +187,7 @@ static Term powerOfPositive(Term x, Term y) {
   Term yHigh = keepTwelveBits(y);
   Term high = yHigh * logHigh, low = fma(y - yHigh, logHigh, y * logLow);
 
-  Term whole = (high + low).apply<math::RoundEvenOp>();
+  Term whole = floor(high + low + 0.5);
   Term n = atLeast(atMost(whole, 160), -160);
   Term fraction = select(n == whole, high - n + low, 0);
   Term half = floor(n * 0.5), scale = powerOfTwo(half);

@@ -17,6 +17,10 @@ static bool hasFlags(Operation *op, FastMathFlags flags) {
   return attribute && bitEnumContainsAll(attribute.getValue(), flags);
 }
 
+static int getFractionBits(Term x) {
+  return cast<FloatType>(x.getType()).getFPMantissaWidth() - 1;
+}
+
 static uint64_t getSignMask(Term x) {
   return uint64_t{1} << (x.getWidth() - 1);
 }
@@ -49,12 +53,29 @@ Term copySign(Term magnitude, Term sign) {
   return (bits | (sign.toBits() & getSignMask(sign))).toFloat(sign.getType());
 }
 
+Term floor(Term x) {
+  return x.like(math::FloorOp::create(x.getBuilder(), x, FastMathFlags::nsz));
+}
+
 static Term truncate(Term x) { return copySign(floor(abs(x)), x); }
 
 /// Adding a half first would round twice.
 static Term roundHalfAway(Term x) {
   Term size = abs(x), whole = floor(size);
   return copySign(select(size - whole < 0.5, whole, whole + 1), x);
+}
+
+/// From `limit` on every float is whole, so adding it rounds.
+static Term roundHalfEven(Term x) {
+  double limit = std::ldexp(1.0, getFractionBits(x));
+  Term size = abs(x);
+  return select(size < limit, copySign(size + limit - limit, x), x);
+}
+
+template <typename OpT>
+static Term roundKeepingSign(Term x) {
+  return copySign(x.like(OpT::create(x.getBuilder(), x, FastMathFlags::nsz)),
+                  x);
 }
 
 static Term clamp(Term x, Term low, Term high) {
@@ -94,7 +115,7 @@ static Term divideByAnySize(Term a, Term b) {
 
 /// Long division of the significands, which is exact.
 static Term remainder(Term a, Term b) {
-  unsigned fractionBits = cast<FloatType>(a.getType()).getFPMantissaWidth() - 1;
+  int fractionBits = getFractionBits(a);
   auto decode = [&](Term bits) {
     // Subnormals share the lowest normal exponent.
     Term exponent = (bits >> fractionBits).apply<arith::MaxUIOp>(1);
@@ -117,7 +138,7 @@ static Term remainder(Term a, Term b) {
       });
 
   Term rest = a.like(loop.getResult(0)).convert<arith::UIToFPOp>(a.getType());
-  Term fraction = rest * std::ldexp(1.0, -static_cast<int>(fractionBits));
+  Term fraction = rest * std::ldexp(1.0, -fractionBits);
   Term size = fraction * (exponentB << fractionBits).toFloat(a.getType());
   Term result = select(bitsA < bitsB, a, copySign(size, a));
   return select(~isFinite(a) | isNan(b) | (bitsB == 0), kNan, result);
@@ -149,6 +170,13 @@ static void addVulkanRules(Rules &rules) {
   rules.expandOp<arith::MinimumFOp>(pickExtreme);
   rules.expand<math::CopySignOp>(copySign);
   rules.expand<math::TruncOp>(truncate);
+  // Mesa's CPU driver loses the sign of a zero, and rounds ties away from it.
+  auto keepsSign = [](Operation *op) {
+    return !hasFlags(op, FastMathFlags::nsz);
+  };
+  rules.expand<math::FloorOp>(roundKeepingSign<math::FloorOp>, keepsSign);
+  rules.expand<math::CeilOp>(roundKeepingSign<math::CeilOp>, keepsSign);
+  rules.expand<math::RoundEvenOp>(roundHalfEven);
   rules.expand<arith::DivFOp>(divideByAnySize, [](Operation *op) {
     return getSourceElement(op).isF32() && !hasFlags(op, FastMathFlags::afn);
   });

@@ -15,7 +15,6 @@ inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
 inline constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 
 inline Term abs(Term x) { return x.apply<mlir::math::AbsFOp>(); }
-inline Term floor(Term x) { return x.apply<mlir::math::FloorOp>(); }
 inline Term negate(Term x) { return x.apply<mlir::arith::NegFOp>(); }
 inline Term hasSignBit(Term x) { return x.toBits() < 0; }
 
@@ -23,6 +22,9 @@ inline Term hasSignBit(Term x) { return x.toBits() < 0; }
 Term fma(Term a, auto b, auto c) { return a.apply<mlir::math::FmaOp>(b, c); }
 
 Term copySign(Term magnitude, Term sign);
+
+/// A zero result may have either sign.
+Term floor(Term x);
 
 /// The device's own quotient: within 2.5 units in the last place for a normal
 /// divisor up to 2^126.

@@ -19,6 +19,20 @@ using namespace mlir;
 namespace weft::tile::shader {
 namespace {
 
+/// For the ops that upstream has no pattern for.
+template <typename OpT, typename SpirvOp>
+struct LowerUnaryOp : OpConversionPattern<OpT> {
+  using OpConversionPattern<OpT>::OpConversionPattern;
+
+  LogicalResult
+  matchAndRewrite(OpT op, OpT::Adaptor adaptor,
+                  ConversionPatternRewriter &rewriter) const override {
+    Value operand = adaptor.getOperand();
+    rewriter.replaceOpWithNewOp<SpirvOp>(op, operand.getType(), operand);
+    return success();
+  }
+};
+
 /// Without `NoContraction` a driver may fuse and reassociate.
 template <typename OpT, typename SpirvOp>
 struct LowerRoundedOp : OpConversionPattern<OpT> {
@@ -134,7 +148,9 @@ LogicalResult lowerArithmetic(spirv::FuncOp function) {
                LowerRoundedOp<arith::SubFOp, spirv::FSubOp>,
                LowerRoundedOp<arith::MulFOp, spirv::FMulOp>,
                LowerRoundedOp<arith::DivFOp, spirv::FDivOp>,
-               LowerRoundedOp<math::FmaOp, spirv::GLFmaOp>, LowerVectorSelect,
+               LowerRoundedOp<math::FmaOp, spirv::GLFmaOp>,
+               LowerUnaryOp<math::CtPopOp, spirv::BitCountOp>,
+               LowerUnaryOp<math::Exp2Op, spirv::GLExp2Op>, LowerVectorSelect,
                LowerBFloatConstant, LowerPoison>(converter, context,
                                                  /*benefit=*/10);
   return applyFullConversion(function, *target, std::move(patterns));

@@ -35,7 +35,7 @@ static bool hasInstruction(Operation *op) {
                 arith::RemSIOp>(op);
   return isa<math::AbsFOp, math::AbsIOp, math::CeilOp, math::CtPopOp,
              math::ExpOp, math::Exp2Op, math::FloorOp, math::FmaOp,
-             math::RoundEvenOp, math::RsqrtOp, math::SqrtOp>(op);
+             math::RsqrtOp, math::SqrtOp>(op);
 }
 
 static LogicalResult checkIndexConstant(arith::ConstantOp op) {
