@@ -1,0 +1,57 @@
+// The tile dialect for users of MLIR's C API.
+
+#ifndef WEFT_C_DIALECT_H
+#define WEFT_C_DIALECT_H
+
+#include "mlir-c/IR.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+MLIR_DECLARE_CAPI_DIALECT_REGISTRATION(Tile, tile);
+
+/// Adds the tile dialect and the upstream dialects that kernels use.
+MLIR_CAPI_EXPORTED void weftRegisterDialects(MlirDialectRegistry registry);
+
+/// Makes Weft's passes and pipelines available by name.
+MLIR_CAPI_EXPORTED void weftRegisterPasses(void);
+
+// A function that builds an attribute loads the dialect if need be. Given bad
+// parameters, it emits a diagnostic at `location` and returns a null attribute.
+
+/// `#tile.swizzle<bits, base, shift, bytes or elements>`.
+MLIR_CAPI_EXPORTED MlirAttribute weftSwizzleAttrGet(MlirLocation location,
+                                                    int bits, int base,
+                                                    int shift, bool inBytes);
+MLIR_CAPI_EXPORTED bool weftAttributeIsASwizzle(MlirAttribute attribute);
+
+/// `#tile.layout` for a memref of `rank` dimensions. Dimension `i` takes the
+/// next `modeCounts[i]` sizes and strides, the fastest first; `?` is
+/// `mlirShapedTypeGetDynamicSize()`. `swizzle` may be null.
+MLIR_CAPI_EXPORTED MlirAttribute weftLayoutAttrGet(
+    MlirLocation location, intptr_t rank, const int64_t *modeCounts,
+    const int64_t *sizes, const int64_t *strides, MlirAttribute swizzle);
+MLIR_CAPI_EXPORTED bool weftAttributeIsALayout(MlirAttribute attribute);
+
+/// `#tile.window<rank>`, the layout of the result of a `tile.view`.
+MLIR_CAPI_EXPORTED MlirAttribute weftWindowAttrGet(MlirLocation location,
+                                                   unsigned rank);
+MLIR_CAPI_EXPORTED bool weftAttributeIsAWindow(MlirAttribute attribute);
+
+/// `#tile.shared`, a memory space.
+MLIR_CAPI_EXPORTED MlirAttribute weftSharedAttrGet(MlirLocation location);
+MLIR_CAPI_EXPORTED bool weftAttributeIsAShared(MlirAttribute attribute);
+
+/// `#tile.distribution`, from a (thread, value) layout as `shape:stride` text.
+MLIR_CAPI_EXPORTED MlirAttribute weftDistributionAttrGet(MlirLocation location,
+                                                         MlirStringRef layout,
+                                                         intptr_t rank,
+                                                         const int64_t *shape);
+MLIR_CAPI_EXPORTED bool weftAttributeIsADistribution(MlirAttribute attribute);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif // WEFT_C_DIALECT_H

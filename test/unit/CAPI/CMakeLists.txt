@@ -1,0 +1,1 @@
+weft_unit_test(CAPITests RecoveryTest.cpp LINK WeftCAPI WeftMLIR)
