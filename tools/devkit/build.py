@@ -1,7 +1,7 @@
 """Configures and builds the development tree: unoptimized, with assertions."""
 
 from . import toolchain
-from .workspace import BUILD, JOBS, ROOT, build_lock, run
+from .workspace import BUILD, JOBS, PYTHON, ROOT, build_lock, run
 
 # What ccache must overlook to cache files that use a precompiled header.
 CCACHE_SLOPPINESS = "pch_defines,time_macros,include_file_mtime,include_file_ctime"
@@ -11,6 +11,8 @@ def _cmake_options() -> list[str]:
     _, _, c, cxx, linker = toolchain.require("cmake", "ninja", "clang", "clang++", "ld.lld")
     options = {
         "MLIR_DIR": str(toolchain.mlir_dir()),
+        "WEFT_BUILD_PYTHON": "ON",
+        "Python_EXECUTABLE": str(PYTHON),
         "CMAKE_C_COMPILER": c,
         "CMAKE_CXX_COMPILER": cxx,
         # With times in it, no precompiled header would equal the last, and ccache would miss.

@@ -12,6 +12,7 @@ from .demo import demo
 from .gpu_pack import gpu_pack
 from .lint import format_files, lint
 from .suite import test
+from .wheel import wheel
 from .workspace import DevError, say
 
 
@@ -31,6 +32,9 @@ def _parser() -> argparse.ArgumentParser:
             "paths", nargs="*", type=Path
         )
     add("gpu-pack", help="pack the tests for a GPU machine that has no MLIR")
+    option = add("wheel", help="build the self-contained wheel into dist/").add_argument
+    option("--python", default=sys.executable, help="the interpreter to build for")
+    option("--quick", action="store_true", help="reuse the unoptimized compiler in build/")
     return parser
 
 
@@ -63,6 +67,8 @@ def _succeeds(arguments: argparse.Namespace) -> bool:
             demo()
         case "gpu-pack":
             gpu_pack()
+        case "wheel":
+            wheel(arguments.python, arguments.quick)
     return True
 
 

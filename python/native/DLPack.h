@@ -1,0 +1,60 @@
+// The parts of DLPack's binary interface, version 1, that reading needs.
+
+#ifndef WEFT_PYTHON_NATIVE_DLPACK_H
+#define WEFT_PYTHON_NATIVE_DLPACK_H
+
+#include <cstdint>
+
+namespace weft::python::dlpack {
+
+inline constexpr uint32_t kMajorVersion = 1;
+inline constexpr uint64_t kReadOnlyFlag = 1;
+inline constexpr uint64_t kCopiedFlag = 2;
+
+enum DeviceType : int32_t {
+  Cpu = 1,
+  Cuda = 2,
+  CudaPinned = 3,
+  CudaManaged = 13,
+};
+
+enum TypeCode : uint8_t { Int = 0, UInt = 1, Float = 2, BFloat = 4, Bool = 6 };
+
+/// A capsule named `dltensor` points to one.
+struct Tensor {
+  void *data;
+  int32_t deviceType;
+  int32_t deviceId;
+  int32_t rank;
+  uint8_t typeCode;
+  uint8_t typeBits;
+  uint16_t typeLanes;
+  const int64_t *shape;
+  /// In elements; null means dense and row-major.
+  const int64_t *strides;
+  uint64_t byteOffset;
+};
+
+/// A capsule named `dltensor_versioned` points to one.
+struct VersionedTensor {
+  uint32_t major;
+  uint32_t minor;
+  void *context;
+  void *deleter;
+  uint64_t flags;
+  Tensor tensor;
+};
+
+/// A capsule named `dlpack_exchange_api` points to one.
+struct ExchangeApi {
+  uint32_t major;
+  uint32_t minor;
+  void *previousVersion;
+  void *owningFunctions[3];
+  /// May be null. Returns 0, or sets a Python exception.
+  int (*borrowTensor)(void *object, Tensor *tensor);
+};
+
+} // namespace weft::python::dlpack
+
+#endif // WEFT_PYTHON_NATIVE_DLPACK_H

@@ -1,0 +1,44 @@
+// A kernel of fixed argument types on one device.
+
+#ifndef WEFT_PYTHON_NATIVE_EXECUTABLE_H
+#define WEFT_PYTHON_NATIVE_EXECUTABLE_H
+
+#include "Reference/Reference.h"
+#include "View.h"
+
+namespace weft::python {
+
+/// Compiles each variant when a call first meets its guard. Its methods need
+/// the GIL, and release it while they wait.
+class Executable {
+public:
+  /// `compileVariant(n)` returns a bundle that holds only variant `n`.
+  Executable(Device &device, const nb::bytes &guards,
+             nb::object compileVariant);
+  /// For the `cpu` device.
+  Executable(const nb::bytes &source, const std::string &name);
+
+  const Signature &getSignature() const { return kernel.signature; }
+
+  /// All the arrays are in `place`.
+  void launch(std::span<const CallArgument> arguments, Place place);
+  /// Compiles every variant, in the driver too.
+  void preload();
+
+private:
+  runtime::Program &getProgram(unsigned variant);
+  runtime::Program &selectProgram(std::span<const CallArgument> arguments);
+  void launchOnStream(std::span<const CallArgument> arguments, int ordinal);
+  void launchStaged(std::span<const CallArgument> arguments);
+
+  Kernel kernel;
+  std::optional<ReferenceKernel> reference;
+  Device *device = nullptr;
+  nb::object compileVariant;
+  /// By variant. One that is set never changes.
+  std::vector<std::shared_ptr<runtime::Program>> programs;
+};
+
+} // namespace weft::python
+
+#endif // WEFT_PYTHON_NATIVE_EXECUTABLE_H

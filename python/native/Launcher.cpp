@@ -1,0 +1,211 @@
+// The path of every call to a kernel. A warm call on PyTorch's tensors runs no
+// Python code: it spells its arguments' kinds as a key, and finds the
+// executable. For a new key it asks the subclass, in `_prepare`.
+
+#include "Bundle/CallCheck.h"
+#include "Executable.h"
+#include "Scalars.h"
+
+#include <nanobind/stl/vector.h>
+
+#include <algorithm>
+#include <unordered_map>
+
+namespace weft::python {
+namespace {
+
+/// Equal keys mean equal argument types, places and compile-time values.
+class Key {
+public:
+  Key() { bytes.reserve(256); }
+
+  template <typename... Parts>
+  void add(char tag, Parts... parts) {
+    bytes += tag;
+    (bytes.append(reinterpret_cast<const char *>(&parts), sizeof parts), ...);
+  }
+
+  /// Numbers, strings and tuples count by value, and the rest by identity.
+  void addValue(nb::handle value, int depth = 0) {
+    constexpr int kMaxDepth = 16;
+    PyObject *object = value.ptr();
+    if (int64_t integer = 0;
+        PyLong_CheckExact(object) && nb::try_cast(value, integer))
+      return add('i', integer);
+    if (PyFloat_CheckExact(object))
+      return add('f', PyFloat_AsDouble(object));
+    if (PyUnicode_CheckExact(object)) {
+      Py_ssize_t size = 0;
+      const char *text = PyUnicode_AsUTF8AndSize(object, &size);
+      if (!text)
+        throw nb::python_error();
+      add('s', size);
+      bytes.append(text, size);
+      return;
+    }
+    if (!PyTuple_Check(object) || depth == kMaxDepth)
+      return add('o', object);
+    add('t', Py_TYPE(object), PyTuple_Size(object));
+    for (nb::handle item : nb::borrow<nb::tuple>(value))
+      addValue(item, depth + 1);
+  }
+
+  std::string bytes;
+};
+
+class Launcher {
+public:
+  /// The first `runTimeCount` names may be given by position, and the others
+  /// are compile-time parameters.
+  Launcher(std::string kernel, const std::vector<nb::str> &parameterNames,
+           size_t runTimeCount, const nb::dict &defaults)
+      : kernel(std::move(kernel)), runTimeCount(runTimeCount) {
+    for (const nb::str &name : parameterNames) {
+      names.emplace_back(name.c_str());
+      initialValues.push_back(
+          defaults.contains(name) ? nb::object(defaults[name]) : nb::object());
+    }
+    names.emplace_back("device");
+    initialValues.push_back(nb::none());
+  }
+
+  void call(nb::handle self, const nb::args &args, const nb::kwargs &kwargs);
+
+private:
+  struct Entry {
+    Executable *executable;
+    /// The executable, and the objects whose addresses are in the key.
+    nb::object keepAlive;
+  };
+
+  template <typename... Parts>
+  [[noreturn]] void refuse(const Parts &...parts) const {
+    throwTypeError(makeError("kernel '", kernel, "': ", parts...));
+  }
+
+  /// A value for each name.
+  std::vector<nb::object> bind(const nb::args &args,
+                               const nb::kwargs &kwargs) const;
+  Executable &find(nb::handle self, const Key &key,
+                   const std::vector<nb::object> &values);
+
+  std::string kernel;
+  size_t runTimeCount;
+  /// Both end with `device`.
+  std::vector<std::string> names;
+  std::vector<nb::object> initialValues;
+  std::unordered_map<std::string, Entry> entries;
+};
+
+} // namespace
+
+std::vector<nb::object> Launcher::bind(const nb::args &args,
+                                       const nb::kwargs &kwargs) const {
+  size_t given = args.size();
+  if (given > runTimeCount)
+    refuse("expected at most ", runTimeCount, " positional arguments, but got ",
+           given);
+  std::vector<nb::object> values = initialValues;
+  for (size_t index = 0; index < given; ++index)
+    values[index] = args[index];
+  for (auto [keyword, value] : kwargs) {
+    const char *name = PyUnicode_AsUTF8AndSize(keyword.ptr(), nullptr);
+    if (!name)
+      throw nb::python_error();
+    size_t index = std::ranges::find(names, name) - names.begin();
+    if (index == names.size())
+      refuse("it has no parameter '", name, "'");
+    if (index < given)
+      refuse("argument '", name, "' is given twice");
+    values[index] = nb::borrow(value);
+  }
+  for (size_t index = given; index < values.size(); ++index)
+    if (!values[index].is_valid())
+      refuse("argument '", names[index], "' is missing");
+  return values;
+}
+
+Executable &Launcher::find(nb::handle self, const Key &key,
+                           const std::vector<nb::object> &values) {
+  if (auto found = entries.find(key.bytes); found != entries.end())
+    return *found->second.executable;
+  nb::list arguments, constants;
+  for (size_t index = 0; index + 1 < values.size(); ++index)
+    (index < runTimeCount ? arguments : constants).append(values[index]);
+  nb::object prepared =
+      self.attr("_prepare")(arguments, constants, values.back());
+  Entry entry{&nb::cast<Executable &>(prepared),
+              nb::make_tuple(prepared, constants, values.back())};
+  return *entries.emplace(key.bytes, std::move(entry)).first->second.executable;
+}
+
+static bool isNumber(nb::handle value) {
+  return PyLong_CheckExact(value.ptr()) || PyFloat_CheckExact(value.ptr()) ||
+         PyBool_Check(value.ptr());
+}
+
+void Launcher::call(nb::handle self, const nb::args &args,
+                    const nb::kwargs &kwargs) {
+  std::vector<nb::object> values = bind(args, kwargs);
+  Key key;
+  std::vector<CallArgument> arguments;
+  arguments.reserve(runTimeCount);
+  // Their types are known once the executable is.
+  std::vector<std::pair<unsigned, nb::handle>> numbers;
+  Place place;
+  for (size_t index = 0; index < runTimeCount; ++index) {
+    nb::object &value = values[index];
+    if (value.is_none()) {
+      key.add('n');
+      continue;
+    }
+    auto &array = std::get<Array>(arguments.emplace_back());
+    Place found;
+    if (!readTensor(value, array, found)) {
+      if (!isNumber(value) && !nb::isinstance<View>(value))
+        value = getArrayHelper("convert")(value, kernel, names[index]);
+      if (isNumber(value)) {
+        key.add('x', Py_TYPE(value.ptr()));
+        numbers.emplace_back(arguments.size() - 1, value);
+        continue;
+      }
+      const auto &view = nb::cast<const View &>(value);
+      array = view.array;
+      found = view.place;
+    }
+    key.add('a', array.type, array.rank, found.device, found.cudaOrdinal);
+    // `_prepare` refuses a key whose places differ.
+    place = found;
+  }
+  for (size_t index = runTimeCount; index < values.size(); ++index)
+    key.addValue(values[index]);
+
+  Executable &executable = find(self, key, values);
+  const Signature &signature = executable.getSignature();
+  if (arguments.size() != signature.arguments.size())
+    throwTypeError(makeCountError(signature, arguments.size()));
+  for (auto [index, number] : numbers) {
+    const Argument &expected = signature.arguments[index];
+    if (expected.isArray)
+      refuse(describeArgument(signature, index),
+             " must be an array, but is a number");
+    Result<Scalar> scalar = convertNumber(number, expected.type);
+    if (!scalar)
+      throwError(makeCallError(signature, describeArgument(signature, index),
+                               " ", scalar.error().message));
+    arguments[index] = *scalar;
+  }
+  executable.launch(arguments, place);
+}
+
+void bindLauncher(nb::module_ &module) {
+  nb::class_<Launcher>(module, "Launcher")
+      .def(nb::init<std::string, const std::vector<nb::str> &, size_t,
+                    const nb::dict &>())
+      .def("__call__", [](nb::pointer_and_handle<Launcher> self,
+                          const nb::args &args, const nb::kwargs &kwargs) {
+        self.p->call(self.h, args, kwargs);
+      });
+}
+
+} // namespace weft::python

@@ -1,0 +1,246 @@
+#include "View.h"
+
+#include "DLPack.h"
+
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include <algorithm>
+#include <cstring>
+
+namespace weft::python {
+
+using Dims = std::vector<int64_t>;
+
+namespace {
+struct TensorType {
+  nb::handle type;
+  const dlpack::ExchangeApi *api;
+  /// Tells whether a tensor's sign is flipped lazily, which DLPack can't say.
+  nb::handle isNegated;
+};
+} // namespace
+
+// Their references are never released: the interpreter goes before statics do.
+static std::vector<TensorType> tensorTypes;
+static nb::handle streamSource;
+
+ElementType parseElementType(std::string_view name) {
+  auto found = std::ranges::find(kElementTypes, name, &ElementTypeInfo::name);
+  if (found == kElementTypes.end())
+    throwError(makeError("there is no element type '", name, "'"));
+  return static_cast<ElementType>(found - kElementTypes.begin());
+}
+
+static std::optional<ElementType> getElementType(const dlpack::Tensor &tensor) {
+  using enum ElementType;
+  auto pick = [&](std::initializer_list<ElementType> types) {
+    const auto *found = std::ranges::find(types, tensor.typeBits, getBitWidth);
+    return found != types.end() && tensor.typeLanes == 1 ? std::optional(*found)
+                                                         : std::nullopt;
+  };
+  switch (tensor.typeCode) {
+  case dlpack::Int:
+    return pick({I8, I16, I32, I64});
+  case dlpack::UInt:
+    return pick({U8, U16, U32, U64});
+  case dlpack::Float:
+    return pick({F16, F32, F64});
+  case dlpack::BFloat:
+    return pick({BF16});
+  case dlpack::Bool:
+    return pick({Bool});
+  default:
+    return std::nullopt;
+  }
+}
+
+static Status checkRank(size_t rank) {
+  if (rank > kMaxRank)
+    return makeError("its rank is ", rank, ", past the limit of ", kMaxRank);
+  return {};
+}
+
+static Status convert(const dlpack::Tensor &tensor, Array &array,
+                      Place &place) {
+  std::optional<ElementType> type = getElementType(tensor);
+  if (!type)
+    return makeError("its element type (DLPack code ", +tensor.typeCode, ", ",
+                     +tensor.typeBits, " bits) is not one of Weft's");
+  if (Status status = checkRank(tensor.rank); !status)
+    return status;
+  if (tensor.deviceType == dlpack::Cuda ||
+      tensor.deviceType == dlpack::CudaManaged)
+    place.cudaOrdinal = tensor.deviceId;
+  else if (tensor.deviceType != dlpack::Cpu &&
+           tensor.deviceType != dlpack::CudaPinned)
+    return makeError("it is on DLPack's device type ", tensor.deviceType,
+                     ", not on the host or a CUDA GPU");
+  auto data = reinterpret_cast<uintptr_t>(tensor.data);
+  array = Array::dense(*type, std::span(tensor.shape, tensor.rank),
+                       data != 0 ? data + tensor.byteOffset : 0);
+  if (tensor.strides)
+    std::copy_n(tensor.strides, tensor.rank, array.strides.begin());
+  return {};
+}
+
+bool readTensor(nb::handle object, Array &array, Place &place) {
+  for (TensorType known : tensorTypes) {
+    if (!object.type().is(known.type))
+      continue;
+    dlpack::Tensor tensor{};
+    if (known.api->borrowTensor(object.ptr(), &tensor) != 0) {
+      PyErr_Clear();
+      return false;
+    }
+    return convert(tensor, array, place) &&
+           known.isNegated(object).is(Py_False);
+  }
+  return false;
+}
+
+static void registerTensorType(nb::handle type, nb::handle capsule,
+                               nb::handle isNegated) {
+  constexpr const char *kName = "dlpack_exchange_api";
+  if (!PyCapsule_IsValid(capsule.ptr(), kName))
+    return;
+  const auto *api = static_cast<const dlpack::ExchangeApi *>(
+      PyCapsule_GetPointer(capsule.ptr(), kName));
+  if (api->major == dlpack::kMajorVersion && api->borrowTensor)
+    tensorTypes.push_back({type.inc_ref(), api, isNegated.inc_ref()});
+}
+
+void *getCurrentStream(int ordinal) {
+  nb::object stream = streamSource.is_valid()
+                          ? streamSource(ordinal)
+                          : getArrayHelper("current_stream")(ordinal);
+  return reinterpret_cast<void *>(nb::cast<uintptr_t>(stream));
+}
+
+static std::optional<View> viewTensor(nb::handle object) {
+  View view{.owner = nb::borrow(object)};
+  if (!readTensor(object, view.array, view.place))
+    return std::nullopt;
+  return view;
+}
+
+/// The capsule stays unconsumed, so its own destructor releases the tensor.
+static View viewCapsule(nb::handle capsule) {
+  auto open = [&](const char *name) -> const void * {
+    return PyCapsule_IsValid(capsule.ptr(), name)
+               ? PyCapsule_GetPointer(capsule.ptr(), name)
+               : nullptr;
+  };
+  View view{.owner = nb::borrow(capsule)};
+  if (const void *plain = open("dltensor")) {
+    check(convert(*static_cast<const dlpack::Tensor *>(plain), view.array,
+                  view.place));
+    return view;
+  }
+  const auto *versioned =
+      static_cast<const dlpack::VersionedTensor *>(open("dltensor_versioned"));
+  if (!versioned || versioned->major != dlpack::kMajorVersion)
+    throwTypeError(makeError("its __dlpack__ gave no DLPack 1 capsule"));
+  check(convert(versioned->tensor, view.array, view.place));
+  // What is written to a copy would be lost.
+  view.array.readOnly =
+      (versioned->flags & (dlpack::kReadOnlyFlag | dlpack::kCopiedFlag)) != 0;
+  return view;
+}
+
+static View restride(View view, const Dims &shape, const Dims &strides) {
+  check(checkRank(shape.size()));
+  if (strides.size() != shape.size())
+    throwError(makeError("a view needs a stride for each extent"));
+  view.array.rank = shape.size();
+  std::ranges::copy(shape, view.array.shape.begin());
+  std::ranges::copy(strides, view.array.strides.begin());
+  return view;
+}
+
+static View viewHost(nb::object owner, uint64_t address, std::string_view type,
+                     const Dims &shape, const Dims &strides, bool readOnly) {
+  Array array{
+      .address = address, .type = parseElementType(type), .readOnly = readOnly};
+  return restride({.array = array, .owner = std::move(owner)}, shape, strides);
+}
+
+static View allocate(const Device &device, std::string_view type,
+                     const Dims &shape) {
+  check(checkRank(shape.size()));
+  if (std::ranges::any_of(shape, [](int64_t extent) { return extent < 0; }))
+    throwError(makeError("the shape ", formatDims(shape), " is negative"));
+  View view{.array = Array::dense(parseElementType(type), shape),
+            .place = {.device = &device},
+            .owner = nb::find(&device)};
+  std::optional<ByteSpan> span = view.array.getSpan();
+  if (!span)
+    throwError(makeError("the shape ", formatDims(shape), " is too large"));
+  size_t bytes = std::max<int64_t>(span->size(), 1);
+  if (!device.gpu) {
+    view.storage = std::shared_ptr<char[]>(new char[bytes]);
+    view.array.address = reinterpret_cast<uintptr_t>(view.storage.get());
+    return view;
+  }
+  auto buffer = take(device.gpu->allocate(bytes, runtime::Memory::Device));
+  check(buffer->place(view.array));
+  view.storage = std::move(buffer);
+  return view;
+}
+
+/// Copies between a whole allocation and a dense host array of its size.
+static void copyAllocation(const View &allocation, const View &host,
+                           bool toHost) {
+  size_t bytes = host.array.getSpan().value_or(ByteSpan{}).size();
+  if (bytes == 0)
+    return;
+  void *data = host.array.getHostPointer();
+  void *storage = allocation.storage.get();
+  nb::gil_scoped_release release;
+  if (!allocation.place.device->gpu) {
+    std::memcpy(toHost ? data : storage, toHost ? storage : data, bytes);
+    return;
+  }
+  auto *buffer = static_cast<runtime::Buffer *>(storage);
+  check(toHost ? buffer->read(0, data, bytes) : buffer->write(0, data, bytes));
+}
+
+static nb::tuple toTuple(std::span<const int64_t> dims) {
+  nb::list list;
+  for (int64_t dim : dims)
+    list.append(dim);
+  return nb::tuple(list);
+}
+
+static std::optional<std::string> getDeviceName(const View &view) {
+  if (view.place.device)
+    return view.place.device->name;
+  if (view.place.cudaOrdinal >= 0)
+    return "cuda:" + std::to_string(view.place.cudaOrdinal);
+  return std::nullopt;
+}
+
+void bindViews(nb::module_ &module) {
+  nb::class_<View>(module, "View")
+      .def_prop_ro("dtype", [](const View &v) { return getName(v.array.type); })
+      .def_prop_ro("shape",
+                   [](const View &v) { return toTuple(v.array.getShape()); })
+      .def_prop_ro("strides",
+                   [](const View &v) { return toTuple(v.array.getStrides()); })
+      .def_prop_ro("device", getDeviceName)
+      .def_prop_ro("is_foreign",
+                   [](const View &v) { return v.place.device == nullptr; })
+      .def("restride", restride);
+  module.def("view_host", viewHost);
+  module.def("view_capsule", viewCapsule, nb::arg().none());
+  module.def("view_tensor", viewTensor);
+  module.def("allocate", allocate);
+  module.def("copy_allocation", copyAllocation);
+  module.def("register_tensor_type", registerTensorType, nb::arg(),
+             nb::arg().none(), nb::arg());
+  module.def("set_stream_source",
+             [](nb::handle source) { streamSource = source.inc_ref(); });
+}
+
+} // namespace weft::python

@@ -1,0 +1,101 @@
+"""Compiling ahead of a launch: to look at code, to export it, or to warm a server."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from . import _compiler, _native
+from ._compiled import CompiledKernel, FilePath, build_bundle, choose_call_device
+from ._compiler import Output, Source
+from ._dtypes import ArrayType, DType
+from ._frontend.builder import Translation
+from ._kernel import Kernel
+from .ops._registry import find_operator
+
+Compilable = Kernel | Callable[..., Any] | str | bytes | os.PathLike[str]
+
+# Signatures are the same on every target, and this one has every element type.
+_ANY_TARGET = "sm_80"
+
+
+def _read_mlir(mlir: str | bytes | os.PathLike[str], kernel: object = "") -> Source:
+    if not isinstance(kernel, str):
+        raise TypeError(f"argument 'kernel' must be a kernel's name, not {kernel!r}")
+    if isinstance(mlir, os.PathLike):
+        return Source(Path(mlir).read_bytes(), kernel, os.fspath(mlir))
+    return Source(mlir.encode() if isinstance(mlir, str) else mlir, kernel)
+
+
+def compile(what: Compilable, /, *args: object, **kwargs: object) -> CompiledKernel:
+    """Fixes the argument types of a kernel or of one of `weft.ops`, or reads MLIR.
+
+    A kernel or an operator takes the arguments of a call, where an `ArrayType` may stand for an
+    array and a dtype for a scalar. MLIR is text, bytecode or a `Path`, and takes `kernel="name"` if
+    it has several.
+    """
+    if isinstance(what, Kernel):
+        return what._compile(*args, **kwargs)
+    if isinstance(what, str | bytes | os.PathLike):
+        if args or kwargs.keys() - {"kernel"}:
+            raise TypeError("MLIR states its own types; weft.compile takes only 'kernel' with it")
+        source = _read_mlir(what, kwargs.get("kernel", ""))
+        name, names = _native.describe_kernel(_compiler.run(source, _ANY_TARGET, Output.GUARDS))
+        return CompiledKernel(name, names, lambda _: source)
+    return find_operator(what)(*args, **kwargs).exported()
+
+
+def precompile(
+    what: Compilable | CompiledKernel, /, *args: object, device: str | None = None, **kwargs: object
+) -> None:
+    """Builds and loads all the code that calls with such arguments can need, at any size or stride.
+
+    The arguments are those of `weft.compile`. The device is chosen as for a call.
+    """
+    given = {f"#{position}": value for position, value in enumerate(args)}
+    given |= {name: value for name, value in kwargs.items() if hasattr(value, "__dlpack__")}
+    arrays = {n: value for n, value in given.items() if not isinstance(value, ArrayType | DType)}
+    chosen = choose_call_device(
+        getattr(what, "__name__", "precompile"), list(arrays), list(arrays.values()), device
+    )
+    if isinstance(what, CompiledKernel):
+        kernels = [what]
+    elif isinstance(what, Kernel | str | bytes | os.PathLike):
+        kernels = [compile(what, *args, **kwargs)]
+    else:
+        kernels = find_operator(what)(*args, **kwargs).launchable(chosen.target)
+    for kernel in kernels:
+        kernel._executable(chosen).preload()
+
+
+def export(
+    kernels: CompiledKernel | Iterable[CompiledKernel] | Mapping[str, CompiledKernel] | str | bytes,
+    path: FilePath | None = None,
+    *,
+    target: str,
+) -> bytes:
+    """One bundle for the C runtime, which is also written to `path` if there is one.
+
+    `kernels` are results of `weft.compile`, named by a mapping's keys if need be, or MLIR.
+    """
+    if isinstance(kernels, str | bytes):
+        return build_bundle(_read_mlir(kernels), target, path)
+    if isinstance(kernels, CompiledKernel):
+        return kernels.export(path, target=target)
+    texts: dict[str, str] = {}
+    if not isinstance(kernels, Iterable):
+        kernels = [kernels]
+    pairs = kernels.items() if isinstance(kernels, Mapping) else (("", k) for k in kernels)
+    for key, kernel in pairs:
+        if not isinstance(kernel, CompiledKernel):
+            raise TypeError(f"{kernel!r} has no argument types yet; pass it through weft.compile")
+        name = str(key) or kernel.name
+        code = kernel._for_target(target)
+        if not isinstance(code, Translation):
+            raise ValueError(f"kernel '{name}' is MLIR, which is exported alone or as one text")
+        if name in texts:
+            raise ValueError(f"two kernels are called '{name}'; name them with a mapping")
+        texts[name] = code.render(name)
+    if not texts:
+        raise ValueError("argument 'kernels' is empty")
+    return build_bundle(Source("".join(texts.values()).encode()), target, path)

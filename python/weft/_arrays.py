@@ -1,0 +1,113 @@
+"""Reads the arrays and numbers of other libraries. The native launcher calls into this."""
+
+import functools
+import sys
+from typing import Any
+
+import numpy as np
+
+from . import _dtypes, _native
+from ._device_array import DeviceArray, empty, view_numpy
+from ._dtypes import DType
+from ._native import View
+
+_DLPACK_CUDA_DEVICES = (2, 13)
+# What `__dlpack__` takes for CUDA's default stream, and for no synchronization.
+_DEFAULT_STREAM = 1
+_NO_STREAM = -1
+
+
+def is_torch_tensor(value: object) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(value, torch.Tensor)
+
+
+def torch_uses_cuda() -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and bool(torch.cuda.is_initialized())
+
+
+def current_stream(ordinal: int) -> int:
+    if not torch_uses_cuda():
+        return 0
+    return int(sys.modules["torch"].cuda.current_stream(ordinal).cuda_stream)
+
+
+def allocate_scratch(ordinal: int, size: int) -> Any:
+    torch = sys.modules["torch"]
+    return torch.empty(size, dtype=torch.uint8, device=f"cuda:{ordinal}")
+
+
+@functools.cache
+def _register_torch() -> None:
+    """Lets the launcher read plain tensors, and the current stream, without running Python."""
+    torch = sys.modules["torch"]
+    exchange_api = getattr(torch.Tensor, "__dlpack_c_exchange_api__", None)
+    for kind in (torch.Tensor, torch.nn.Parameter):
+        _native.register_tensor_type(kind, exchange_api, torch.Tensor.is_neg)
+    if raw_stream := getattr(torch._C, "_cuda_getCurrentRawStream", None):
+        _native.set_stream_source(raw_stream)
+
+
+def _view_dlpack(value: Any, stream: int | None) -> View:
+    try:
+        capsule = value.__dlpack__(stream=stream, max_version=(1, 0))
+    except TypeError:
+        capsule = value.__dlpack__(stream=stream)
+    return _native.view_capsule(capsule)
+
+
+def _view(value: Any) -> View:
+    if isinstance(value, np.ndarray):
+        return view_numpy(np.asarray(value))
+    if isinstance(value, DeviceArray):
+        return value._view
+    if is_torch_tensor(value):
+        _register_torch()
+        if (view := _native.view_tensor(value)) is not None:
+            return view
+        if value.is_neg():
+            raise ValueError("it is negated lazily; pass its resolve_neg()")
+        return _view_dlpack(value.detach(), _NO_STREAM if value.is_cuda else None)
+    if not hasattr(value, "__dlpack__"):
+        raise TypeError(f"it is a {type(value).__name__}, not a NumPy array or a DLPack tensor")
+    kind, ordinal = value.__dlpack_device__()
+    on_gpu = kind in _DLPACK_CUDA_DEVICES
+    return _view_dlpack(value, (current_stream(ordinal) or _DEFAULT_STREAM) if on_gpu else None)
+
+
+def view_of(value: object, caller: str, name: str) -> View:
+    """Describes an array without copying it."""
+    try:
+        return value if isinstance(value, View) else _view(value)
+    except Exception as error:
+        kind = TypeError if isinstance(error, TypeError) else ValueError
+        raise kind(f"{caller}: can't use argument '{name}': {error}") from error
+
+
+def convert(value: object, kernel: str, name: str) -> View | bool | int | float:
+    """A kernel's argument as the launcher takes it."""
+    if isinstance(value, np.generic) and value.dtype.name in _dtypes.BY_LIBRARY_NAME:
+        value = value.item()
+    for kind in (bool, int, float):
+        if isinstance(value, kind):
+            return kind(value)
+    return view_of(value, f"kernel '{kernel}'", name)
+
+
+def empty_like(model: Any, shape: tuple[int, ...], dtype: DType) -> Any:
+    """A new array of the same library and device as `model`."""
+    if isinstance(model, np.ndarray):
+        return np.empty(shape, _dtypes.to_numpy(dtype))
+    if isinstance(model, DeviceArray):
+        return empty(shape, dtype, model.device)
+    name = _dtypes.LIBRARY_NAMES[dtype]
+    if is_torch_tensor(model):
+        return model.new_empty(shape, dtype=getattr(sys.modules["torch"], name))
+    if hasattr(model, "__array_namespace__"):
+        library = model.__array_namespace__()
+        return library.empty(shape, dtype=getattr(library, name), device=model.device)
+    library = sys.modules.get(type(model).__module__.partition(".")[0])
+    if library is None or not hasattr(library, "empty_like"):
+        raise TypeError(f"can't make a result that is a {type(model).__name__}; pass 'out'")
+    return library.empty_like(model, shape=shape, dtype=_dtypes.to_numpy(dtype))

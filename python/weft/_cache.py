@@ -1,0 +1,60 @@
+"""The disk cache of the compiler's outputs.
+
+An entry is one file, renamed into place whole, so processes need no lock. It starts with a hash of
+its key and contents, so a damaged one reads as missing.
+"""
+
+import contextlib
+import hashlib
+import os
+import tempfile
+from pathlib import Path
+
+from . import _native
+
+_BUILD = _native.build_identity()
+_DIGEST_BYTES = hashlib.sha256().digest_size
+
+
+def make_key(*parts: bytes) -> str:
+    digests = (hashlib.sha256(part).digest() for part in (_BUILD, *parts))
+    return hashlib.sha256(b"".join(digests)).hexdigest()
+
+
+def _folder() -> Path | None:
+    chosen = os.environ.get("WEFT_CACHE_DIR")
+    if chosen is not None:
+        return Path(chosen) if chosen else None
+    base = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
+    return base / "weft" / "kernels" if base.is_absolute() else None
+
+
+def _seal(key: str, contents: bytes) -> bytes:
+    return hashlib.sha256(key.encode() + contents).digest() + contents
+
+
+def load(key: str) -> bytes | None:
+    if (folder := _folder()) is None:
+        return None
+    try:
+        entry = (folder / key).read_bytes()
+    except OSError:
+        return None
+    contents = entry[_DIGEST_BYTES:]
+    return contents if entry == _seal(key, contents) else None
+
+
+def store(key: str, contents: bytes) -> None:
+    """A folder that can't be written only costs a later compilation."""
+    if (folder := _folder()) is not None:
+        with contextlib.suppress(OSError):
+            folder.mkdir(parents=True, exist_ok=True)
+            write_whole(folder / key, _seal(key, contents))
+
+
+def write_whole(path: Path, contents: bytes) -> None:
+    """Readers see the old file or the new one, never a part."""
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".weft") as scratch:
+        partial = Path(scratch, "partial")
+        partial.write_bytes(contents)
+        partial.replace(path)

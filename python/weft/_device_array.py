@@ -1,0 +1,80 @@
+"""Arrays that stay on a device between launches."""
+
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from . import _dtypes, _native
+from ._devices import get_device
+from ._dtypes import DType
+
+
+def view_numpy(array: NDArray[Any]) -> _native.View:
+    dtype = _dtypes.BY_LIBRARY_NAME.get(array.dtype.name)
+    if dtype is None or not array.dtype.isnative:
+        raise TypeError(f"its element type {array.dtype} is not one of Weft's")
+    width = array.itemsize
+    if any(s % width for n, s in zip(array.shape, array.strides, strict=True) if n > 1):
+        raise ValueError(f"its strides {array.strides} are not multiples of {width} bytes")
+    address, read_only = array.__array_interface__["data"]
+    strides = [stride // width for stride in array.strides]
+    return _native.view_host(array, address, dtype.name, array.shape, strides, read_only)
+
+
+class DeviceArray:
+    """A dense row-major array in a device's memory. `to_device` and `empty` make one.
+
+    Launches on it return at once and run in order; `numpy` waits for them.
+    """
+
+    def __init__(self, view: _native.View) -> None:
+        if not isinstance(view, _native.View):
+            raise TypeError("make a DeviceArray with weft.to_device or weft.empty")
+        self._view = view
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._view.shape
+
+    @property
+    def dtype(self) -> DType:
+        return _dtypes.BY_NAME[self._view.dtype]
+
+    @property
+    def device(self) -> str:
+        return str(self._view.device)
+
+    def numpy(self) -> NDArray[Any]:
+        """A copy on the host."""
+        result = np.empty(self.shape, _dtypes.to_numpy(self.dtype))
+        get_device(self.device).synchronize()
+        _native.copy_allocation(self._view, view_numpy(result), True)
+        return result
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        if copy is False:
+            raise ValueError("a DeviceArray reaches NumPy only as a copy")
+        return np.asarray(self.numpy(), dtype)
+
+    def __repr__(self) -> str:
+        return f"DeviceArray(shape={self.shape}, dtype={self.dtype}, device={self.device!r})"
+
+
+def empty(shape: Sequence[int], dtype: object, device: str | None = None) -> DeviceArray:
+    """An array with undefined contents, by default on the best device present."""
+    element = _dtypes.as_dtype(dtype)
+    extents = [operator.index(extent) for extent in shape]
+    if not all(0 <= extent < 2**63 for extent in extents):
+        raise ValueError(f"argument 'shape' has an extent that is negative or too large: {shape}")
+    return DeviceArray(_native.allocate(get_device(device), element.name, extents))
+
+
+def to_device(array: ArrayLike, device: str | None = None) -> DeviceArray:
+    """Copies a host array, by default to the best device present."""
+    host = np.asarray(array, order="C")
+    result = empty(host.shape, host.dtype, device)
+    _native.copy_allocation(result._view, view_numpy(host), False)
+    return result

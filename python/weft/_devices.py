@@ -1,0 +1,69 @@
+"""Opens devices, and decides which one runs a call."""
+
+import contextlib
+import functools
+import re
+from collections.abc import Mapping
+
+from ._native import Device, View
+
+_OLDEST_COMPUTE_CAPABILITY = 80
+_opened: dict[str, Device] = {}
+
+
+def get_device(name: object) -> Device:
+    """The one object for a device. None is the best device present."""
+    if name is None:
+        return _best_device()
+    if not isinstance(name, str):
+        raise TypeError(f"argument 'device' must be a string such as 'cuda', not {name!r}")
+    if name not in _opened:
+        if not re.fullmatch(r"cpu|(cuda|vulkan)(:(0|[1-9][0-9]*))?", name):
+            raise ValueError(
+                f"argument 'device' is {name!r}; expected 'cuda', 'vulkan' or 'cpu', "
+                "or a GPU's index as in 'cuda:1'"
+            )
+        _opened.setdefault(name, get_device("cuda:0") if name == "cuda" else Device(name))
+    return _opened[name]
+
+
+@functools.cache
+def _best_device() -> Device:
+    with contextlib.suppress(RuntimeError):
+        if (cuda := get_device("cuda")).compute_capability >= _OLDEST_COMPUTE_CAPABILITY:
+            return cuda
+    with contextlib.suppress(RuntimeError):
+        return get_device("vulkan")
+    return get_device("cpu")
+
+
+def default_device() -> str:
+    """The name of the device that runs kernels on host arrays: CUDA, else Vulkan, else the CPU."""
+    return _best_device().name
+
+
+def _describe_place(view: View) -> str:
+    if view.device is None:
+        return "on the host"
+    return f"on {view.device}" if view.is_foreign else f"a DeviceArray on {view.device}"
+
+
+def choose_device(caller: str, arrays: Mapping[str, View], requested: object) -> Device:
+    """Where the arrays live; for host arrays, the requested device or else the best."""
+    if not arrays:
+        return get_device(requested)
+    (first_name, first), *others = arrays.items()
+    for name, view in others:
+        if view.device != first.device or view.is_foreign != first.is_foreign:
+            raise ValueError(
+                f"{caller}: argument '{name}' is {_describe_place(view)}, but '{first_name}' is "
+                f"{_describe_place(first)}; move them to the same place"
+            )
+    if first.device is None:
+        return get_device(requested)
+    if requested is not None and str(requested) not in (first.device, first.device.split(":")[0]):
+        raise ValueError(
+            f"{caller}: argument '{first_name}' is {_describe_place(first)}, but the device is "
+            f"{requested!r}; move the arrays, or leave out 'device'"
+        )
+    return get_device(first.device)

@@ -1,0 +1,101 @@
+"""The types of elements and of arrays."""
+
+import importlib
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+MAX_RANK = 8
+
+
+@dataclass(frozen=True, eq=False)
+class DType:
+    """An element type, such as `weft.f16`."""
+
+    name: str
+    kind: Literal["bool", "signed", "unsigned", "float"]
+    bits: int
+
+    @property
+    def is_float(self) -> bool:
+        return self.kind == "float"
+
+    @property
+    def is_integer(self) -> bool:
+        return self.kind in ("signed", "unsigned")
+
+    def __repr__(self) -> str:
+        return self.name
+
+    def __reduce__(self) -> str:
+        # Types compare by identity, so a copy must be the same global.
+        return "bool_" if self.kind == "bool" else self.name
+
+
+bool_ = DType("bool", "bool", 1)
+i8 = DType("i8", "signed", 8)
+i16 = DType("i16", "signed", 16)
+i32 = DType("i32", "signed", 32)
+i64 = DType("i64", "signed", 64)
+u8 = DType("u8", "unsigned", 8)
+u16 = DType("u16", "unsigned", 16)
+u32 = DType("u32", "unsigned", 32)
+u64 = DType("u64", "unsigned", 64)
+f16 = DType("f16", "float", 16)
+bf16 = DType("bf16", "float", 16)
+f32 = DType("f32", "float", 32)
+f64 = DType("f64", "float", 64)
+# Of extents, loop counters and `int` arguments. Only scalars have it.
+index = DType("index", "signed", 64)
+
+# As NumPy and PyTorch both spell them.
+LIBRARY_NAMES = {
+    bool_: "bool",
+    bf16: "bfloat16",
+    **{dtype: f"int{dtype.bits}" for dtype in (i8, i16, i32, i64)},
+    **{dtype: f"uint{dtype.bits}" for dtype in (u8, u16, u32, u64)},
+    **{dtype: f"float{dtype.bits}" for dtype in (f16, f32, f64)},
+}
+BY_NAME = {dtype.name: dtype for dtype in LIBRARY_NAMES}
+BY_LIBRARY_NAME = {name: dtype for dtype, name in LIBRARY_NAMES.items()}
+
+
+def as_dtype(value: object) -> DType:
+    """Weft's type for one of Weft's, NumPy's or PyTorch's."""
+    if isinstance(value, DType):
+        return value
+    if isinstance(value, type) and issubclass(value, np.generic):
+        name = np.dtype(value).name
+    else:
+        name = str(value).removeprefix("torch.")
+    if name not in BY_LIBRARY_NAME:
+        raise TypeError(f"{value!r} is not an element type of Weft's: {', '.join(BY_NAME)}")
+    return BY_LIBRARY_NAME[name]
+
+
+def to_numpy(dtype: DType) -> np.dtype[Any]:
+    if dtype is bf16:
+        try:
+            importlib.import_module("ml_dtypes")
+        except ImportError:
+            raise TypeError("NumPy holds bf16 only with the ml_dtypes package") from None
+    return np.dtype(LIBRARY_NAMES[dtype])
+
+
+@dataclass(frozen=True, init=False)
+class ArrayType:
+    """Stands for an array of any extents and strides, when compiling without one."""
+
+    dtype: DType
+    rank: int
+
+    def __init__(self, dtype: object, rank: int) -> None:
+        if type(rank) is not int or not 0 <= rank <= MAX_RANK:
+            raise ValueError(f"rank must be an integer from 0 to {MAX_RANK}, not {rank!r}")
+        object.__setattr__(self, "dtype", as_dtype(dtype))
+        object.__setattr__(self, "rank", rank)
+
+
+# None is an argument that the caller left out.
+ArgumentType = ArrayType | DType | None

@@ -1,0 +1,1 @@
+"""Translates a Python function to portable tile IR."""

@@ -1,0 +1,131 @@
+"""What Python's operators and built-in functions mean on run-time values."""
+
+import ast
+import functools
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from .._dtypes import f32, index
+from . import arithmetic, language
+from .branches import branch, truth
+from .loops import Range
+from .tile import Tile, as_operand
+from .value import Value
+
+BINARY_OPERATORS: dict[type[ast.operator], Callable[[Any, Any], Any]] = {
+    ast.Add: operator.add,
+    ast.BitAnd: operator.and_,
+    ast.BitOr: operator.or_,
+    ast.BitXor: operator.xor,
+    ast.Div: operator.truediv,
+    ast.FloorDiv: operator.floordiv,
+    ast.LShift: operator.lshift,
+    ast.MatMult: operator.matmul,
+    ast.Mod: operator.mod,
+    ast.Mult: operator.mul,
+    ast.Pow: operator.pow,
+    ast.RShift: operator.rshift,
+    ast.Sub: operator.sub,
+}
+
+
+def to_bool(thing: object) -> bool | Tile:
+    condition = truth(thing)
+    return Tile(condition) if isinstance(condition, Value) else condition
+
+
+def _not(thing: object) -> bool | Tile:
+    condition = to_bool(thing)
+    return ~condition if isinstance(condition, Tile) else not condition
+
+
+UNARY_OPERATORS: dict[type[ast.unaryop], Callable[[Any], Any]] = {
+    ast.Invert: operator.invert,
+    ast.Not: _not,
+    ast.UAdd: operator.pos,
+    ast.USub: operator.neg,
+}
+
+
+def _all(items: Any) -> Any:
+    def both(a: object, b: object) -> Any:
+        return branch(truth(a), lambda: to_bool(b), lambda: False)
+
+    return functools.reduce(both, items, True)
+
+
+def _any(items: Any) -> Any:
+    return _not(_all(map(_not, items)))
+
+
+def _equal(a: Any, b: Any) -> Any:
+    """Tuples compare item by item, so that shapes do."""
+    if isinstance(a, tuple) and isinstance(b, tuple):
+        return len(a) == len(b) and _all(map(_equal, a, b))
+    return a == b
+
+
+def _contains(item: object, items: Any) -> Any:
+    if isinstance(items, tuple):
+        return _any(_equal(item, other) for other in items)
+    return item in items
+
+
+COMPARISONS: dict[type[ast.cmpop], Callable[[Any, Any], Any]] = {
+    ast.Eq: _equal,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+    ast.In: _contains,
+    ast.Is: operator.is_,
+    ast.IsNot: operator.is_not,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.NotEq: lambda a, b: _not(_equal(a, b)) if isinstance(a, tuple) else a != b,
+    ast.NotIn: lambda a, b: _not(_contains(a, b)),
+}
+
+
+def add_product(addend: Any, a: Any, b: Any, *, accumulates: bool) -> Any:
+    """`addend + a @ b`, as one `mma` where that gives the same type or the addend accumulates."""
+    if all(isinstance(operand, Tile) for operand in (addend, a, b)):
+        product = arithmetic.product_type(as_operand(a), as_operand(b))
+        if addend.shape == product.shape and (accumulates or addend.dtype is product.dtype):
+            return language.mma(a, b, addend)
+    return addend + a @ b
+
+
+def _range(*bounds: object) -> Range:
+    if len(bounds) > 3:
+        raise TypeError(f"range takes at most 3 arguments, not {len(bounds)}")
+    return Range(*map(as_operand, (0, *bounds) if len(bounds) == 1 else bounds))
+
+
+def _extreme(pairwise: Callable[[Any, Any], Tile]) -> Callable[..., Any]:
+    return lambda *items: functools.reduce(pairwise, items[0] if len(items) == 1 else items)
+
+
+def _eager(function: Callable[..., Any]) -> Callable[..., tuple[Any, ...]]:
+    return lambda *args, **kwargs: tuple(function(*args, **kwargs))
+
+
+# What to call instead, when some argument is known only at run time.
+RUN_TIME_FORMS: dict[Any, Callable[..., Any]] = {
+    abs: abs,
+    all: _all,
+    any: _any,
+    bool: to_bool,
+    enumerate: _eager(enumerate),
+    float: lambda tile: tile if tile.dtype.is_float else tile.to(f32),
+    int: lambda tile: tile.to(index),
+    isinstance: isinstance,
+    len: len,
+    list: tuple,
+    max: _extreme(language.maximum),
+    min: _extreme(language.minimum),
+    range: _range,
+    reversed: _eager(reversed),
+    sum: sum,
+    tuple: tuple,
+    zip: _eager(zip),
+}

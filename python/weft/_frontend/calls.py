@@ -1,0 +1,113 @@
+"""Calls from a kernel. A Python function that is given run-time values is translated in place."""
+
+import ast
+import builtins
+import contextlib
+import functools
+import inspect
+from collections import ChainMap
+from collections.abc import Sequence
+from dataclasses import dataclass
+from types import FunctionType, MethodType
+from typing import Any
+
+from .._errors import Location
+from . import source
+from .array import Array
+from .builder import get_builder
+from .builtins import RUN_TIME_FORMS
+from .language import TileSpace
+from .loops import Range
+from .statements import Executor
+from .tile import Tile
+
+_MAX_CALL_DEPTH = 32
+
+
+@dataclass(frozen=True, eq=False)
+class Function:
+    """A function's syntax, and the names that it can see."""
+
+    node: ast.FunctionDef | ast.Lambda
+    signature: inspect.Signature
+    file: str
+    scope: ChainMap[str, Any]
+
+    @classmethod
+    def from_python(cls, function: FunctionType, node: ast.FunctionDef) -> "Function":
+        code, captured = function.__code__, {}
+        for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+            # A cell that is still empty leaves its name undefined.
+            with contextlib.suppress(ValueError):
+                captured[name] = cell.cell_contents
+        scope = ChainMap(captured, function.__globals__, vars(builtins))
+        return cls(node, inspect.signature(function, follow_wrapped=False), code.co_filename, scope)
+
+    def run(self, arguments: dict[str, Any], callers: Sequence[Location]) -> Any:
+        if len(callers) > _MAX_CALL_DEPTH:
+            raise ValueError("calls nest too deeply; recursion must end at compile time")
+        frame = Frame(self.file, self.scope.new_child(arguments), callers)
+        if isinstance(self.node, ast.Lambda):
+            return frame.evaluate(self.node.body)
+        return frame.run_function(self.node)
+
+    def inline(self, args: Sequence[Any], kwargs: dict[str, Any], outer: Sequence[Location]) -> Any:
+        bound = self.signature.bind(*args, **kwargs)
+        bound.apply_defaults()
+        return self.run(dict(bound.arguments), [*outer, get_builder().location])
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.inline(args, kwargs, [])
+
+
+def _is_run_time(thing: object) -> bool:
+    if isinstance(thing, tuple | list):
+        return any(map(_is_run_time, thing))
+    return isinstance(thing, Tile | Array | Range | TileSpace | Function)
+
+
+class Frame(Executor):
+    def make_closure(self, node: ast.FunctionDef | ast.Lambda) -> Function:
+        spec, kinds = node.args, inspect.Parameter
+        if spec.vararg or spec.kwarg:
+            raise ValueError("a function inside a kernel can't have '*' or '**' parameters")
+        positional = spec.posonlyargs + spec.args
+        defaults = [None] * (len(positional) - len(spec.defaults)) + spec.defaults
+        parameters = [
+            inspect.Parameter(
+                argument.arg,
+                kinds.POSITIONAL_OR_KEYWORD if argument in positional else kinds.KEYWORD_ONLY,
+                default=self.evaluate(default) if default else kinds.empty,
+            )
+            for argument, default in zip(
+                positional + spec.kwonlyargs, defaults + spec.kw_defaults, strict=True
+            )
+        ]
+        return Function(node, inspect.Signature(parameters), self.file, self.scope)
+
+    def call(self, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        if isinstance(function, Function):
+            return function.inline(args, kwargs, self.callers)
+        if isinstance(function, MethodType):
+            return self.call(function.__func__, (function.__self__, *args), kwargs)
+        if isinstance(function, functools.partial):
+            return self.call(function.func, (*function.args, *args), function.keywords | kwargs)
+        if not _is_run_time([*args, *kwargs.values()]):
+            result = function(*args, **kwargs)
+            return tuple(result) if type(result) is list else result
+
+        if isinstance(function, FunctionType):
+            is_weft = function.__globals__.get("__package__") == __package__
+            if not is_weft and (node := source.find_definition(function)):
+                return Function.from_python(function, node).inline(args, kwargs, self.callers)
+            # Without source, as for a lambda, the operators of tiles still do their work.
+            return function(*args, **kwargs)
+        if isinstance(function, type) and issubclass(function, tuple) and function is not tuple:
+            return function(*args, **kwargs)
+        if function not in RUN_TIME_FORMS:
+            name = getattr(function, "__name__", repr(function))
+            raise TypeError(
+                f"'{name}' can't take run-time values; call one of weft's functions or a plain "
+                "Python function"
+            )
+        return RUN_TIME_FORMS[function](*args, **kwargs)

@@ -1,0 +1,110 @@
+"""The functions that kernels call."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from .._dtypes import as_dtype
+from . import arithmetic, value
+from .tile import Tile, TileLike, as_operand
+from .value import TileType
+
+
+@dataclass(frozen=True, eq=False)
+class TileSpace:
+    extents: Sequence[TileLike]
+    steps: Sequence[TileLike]
+    is_scalar: bool
+
+    def __iter__(self) -> Iterator[Any]:
+        raise TypeError("only a kernel's own 'for' statement can iterate over weft.tiles")
+
+
+def tiles(
+    extents: TileLike | Sequence[TileLike], shape: TileLike | Sequence[TileLike] | None = None
+) -> TileSpace:
+    """The start of each tile of `shape` that covers `extents`, for a kernel's parallel loop.
+
+    Iterations run in any order, and must not write what another reads or writes.
+    """
+    bounds = extents if isinstance(extents, Sequence) else [extents]
+    if shape is None:
+        shape = [1] * len(bounds)
+    steps = shape if isinstance(shape, Sequence) else [shape]
+    if len(steps) != len(bounds) or not bounds:
+        raise ValueError(
+            f"weft.tiles takes one or more extents and as many tile sizes, not {len(bounds)} and "
+            f"{len(steps)}"
+        )
+    if any(isinstance(step, int) and step <= 0 for step in steps):
+        raise ValueError(f"tile sizes must be positive, but are {shape}")
+    return TileSpace(bounds, steps, not isinstance(extents, Sequence))
+
+
+def full(shape: int | Sequence[int], fill: TileLike, dtype: object) -> Tile:
+    """A tile whose elements are all `fill`. The shape `()` gives a scalar."""
+    return Tile(value.convert(as_operand(fill), TileType(as_dtype(dtype), value.as_shape(shape))))
+
+
+def zeros(shape: int | Sequence[int], dtype: object) -> Tile:
+    return full(shape, 0, dtype)
+
+
+def mma(a: Tile, b: Tile, c: Tile) -> Tile:
+    """`a @ b + c`, summed in the type of `c`. `c += a @ b` means the same."""
+    return Tile(arithmetic.mma(as_operand(a), as_operand(b), as_operand(c)))
+
+
+def fma(a: TileLike, b: TileLike, c: TileLike, dtype: object = None) -> Tile:
+    """`a * b + c` as one operation, giving `dtype` or else the type of `c`.
+
+    The operands may differ in type, and broadcast as in `Tile.broadcast_to`.
+    """
+    result = None if dtype is None else as_dtype(dtype)
+    return Tile(arithmetic.fma(as_operand(a), as_operand(b), as_operand(c), result))
+
+
+def where(condition: TileLike, a: TileLike, b: TileLike) -> Tile:
+    """For each element, `a` if the condition holds and otherwise `b`."""
+    return Tile(arithmetic.select(as_operand(condition), as_operand(a), as_operand(b)))
+
+
+def minimum(a: TileLike, b: TileLike) -> Tile:
+    """Element by element; NaN if either is."""
+    return Tile(arithmetic.binary("min", as_operand(a), as_operand(b)))
+
+
+def maximum(a: TileLike, b: TileLike) -> Tile:
+    """Element by element; NaN if either is."""
+    return Tile(arithmetic.binary("max", as_operand(a), as_operand(b)))
+
+
+def cdiv(a: TileLike, b: TileLike) -> Any:
+    """Divides integers, rounding up. Two Python integers give one, outside kernels too."""
+    if isinstance(a, int) and isinstance(b, int):
+        return -(-a // b)
+    return Tile(arithmetic.binary("cdiv", as_operand(a), as_operand(b)))
+
+
+def _math(name: str, summary: str, operation: str = "") -> Callable[[TileLike], Tile]:
+    def function(x: TileLike) -> Tile:
+        return Tile(arithmetic.apply_math(operation or name, as_operand(x)))
+
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = f"{summary}, element by element. Integers become f32."
+    return function
+
+
+ceil = _math("ceil", "Rounds up")
+cos = _math("cos", "The cosine")
+erf = _math("erf", "The error function")
+exp = _math("exp", "e to the power")
+exp2 = _math("exp2", "2 to the power")
+floor = _math("floor", "Rounds down")
+log = _math("log", "The natural logarithm")
+log2 = _math("log2", "The logarithm to base 2")
+round = _math("round", "Rounds to the nearest integer, and halves to even", "roundeven")
+rsqrt = _math("rsqrt", "One over the square root")
+sin = _math("sin", "The sine")
+sqrt = _math("sqrt", "The square root")
+tanh = _math("tanh", "The hyperbolic tangent")

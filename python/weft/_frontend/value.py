@@ -1,0 +1,197 @@
+"""Run-time numbers in the IR: their types, constants, conversions and broadcasts."""
+
+import math
+import operator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._dtypes import DType, bf16, bool_, f16, f32, f64, i32, i64, index
+from .builder import get_builder
+
+Shape = tuple[int, ...]
+Number = bool | int | float
+
+_FRACTION_BITS = {f16: 10, bf16: 7, f32: 23, f64: 52}
+
+
+def spell_element(dtype: DType) -> str:
+    return dtype.name if dtype.is_float or dtype is index else f"i{dtype.bits}"
+
+
+class TileType(NamedTuple):
+    dtype: DType
+    shape: Shape = ()
+
+    @property
+    def mlir(self) -> str:
+        element = spell_element(self.dtype)
+        return f"tensor<{'x'.join([*map(str, self.shape), element])}>" if self.shape else element
+
+    def __str__(self) -> str:
+        if self.shape:
+            return f"a {'x'.join(map(str, self.shape))} tile of {self.dtype}"
+        return f"a scalar of type {self.dtype}"
+
+
+@dataclass(frozen=True, eq=False)
+class Value:
+    name: str
+    type: TileType
+    # Such an index divides more cheaply, and in a way that the compiler's analyses follow.
+    is_non_negative: bool = False
+
+
+Operand = Value | Number
+
+
+def define(operation: str, type: TileType, *, non_negative: bool = False) -> Value:
+    """Adds an operation that has no effects and can't trap."""
+    name = get_builder().define(operation, speculatable=not type.shape)
+    return Value(name, type, non_negative)
+
+
+def as_number(value: object) -> Number | None:
+    if isinstance(value, np.generic):
+        value = value.item()
+    return next((kind(value) for kind in (bool, int, float) if isinstance(value, kind)), None)
+
+
+def as_shape(shape: Any) -> Shape:
+    extents = tuple(map(operator.index, shape if isinstance(shape, tuple | list) else [shape]))
+    if not all(0 < extent < 2**31 for extent in extents):
+        raise ValueError(f"a tile's extents must be positive and below 2**31, but are {extents}")
+    return extents
+
+
+def shape_of(operand: Operand) -> Shape:
+    return operand.type.shape if isinstance(operand, Value) else ()
+
+
+def is_non_negative(operand: Operand) -> bool:
+    return operand.is_non_negative if isinstance(operand, Value) else operand >= 0
+
+
+def _spell_float(number: float, dtype: DType) -> str:
+    if math.isfinite(number):
+        digits, e, exponent = repr(number).partition("e")
+        return f"{digits if '.' in digits else digits + '.0'}{e}{exponent}"
+    fraction_bits, sign = _FRACTION_BITS[dtype], 1 << (dtype.bits - 1)
+    bits = sign - (1 << fraction_bits)
+    if math.isnan(number):
+        bits |= 1 << (fraction_bits - 1)
+    return f"0x{bits | sign if number < 0 else bits:X}"
+
+
+def constant(number: Number, type: TileType) -> Value:
+    dtype = type.dtype
+    if dtype.is_float:
+        literal = _spell_float(float(number), dtype)
+    elif isinstance(number, float):
+        raise TypeError(f"expected an integer of type {dtype}, found {number}")
+    elif dtype is bool_:
+        literal = "true" if number else "false"
+    else:
+        lowest = 0 if dtype.kind == "unsigned" else -(1 << (dtype.bits - 1))
+        if not lowest <= number < lowest + (1 << dtype.bits):
+            raise ValueError(f"{number} is outside the range of {dtype}")
+        literal = str(int(number))
+    if type.shape:
+        literal = f"dense<{literal}>"
+    suffix = "" if type == TileType(bool_) else f" : {type.mlir}"
+    return define(
+        f"arith.constant {literal}{suffix}", type, non_negative=dtype is index and number >= 0
+    )
+
+
+def _conversion(source: DType, result: DType) -> str:
+    signed = source.kind == "signed"
+    if source.is_float and result.is_float:
+        return "extf" if source.bits < result.bits else "truncf"
+    if source.is_float:
+        return "fptosi" if result.kind == "signed" else "fptoui"
+    if result.is_float:
+        return "sitofp" if signed else "uitofp"
+    if index in (source, result):
+        return "index_cast" if signed else "index_castui"
+    return "trunci" if source.bits > result.bits else "extsi" if signed else "extui"
+
+
+def cast(value: Value, dtype: DType) -> Value:
+    source, type = value.type.dtype, TileType(dtype, value.type.shape)
+    if type.mlir == value.type.mlir:
+        return value if source is dtype else Value(value.name, type)
+    if dtype is index and type.shape:
+        raise TypeError(f"expected a scalar, found {value.type}")
+    if dtype is bool_:
+        test = "cmpf une" if source.is_float else "cmpi ne"
+        zero = constant(0, value.type)
+        return define(f"arith.{test}, {value.name}, {zero.name} : {value.type.mlir}", type)
+    if {source, dtype} == {f16, bf16}:
+        value = cast(value, f32)
+    elif index in (source, dtype) and (source.is_float or dtype.is_float):
+        value = cast(value, i64)
+    conversion = _conversion(value.type.dtype, dtype)
+    return define(f"arith.{conversion} {value.name} : {value.type.mlir} to {type.mlir}", type)
+
+
+def broadcast(value: Value, shape: Shape) -> Value:
+    source = value.type.shape
+    if source == shape:
+        return value
+    if len(source) > len(shape) or any(map(operator.mod, shape[::-1], source[::-1])):
+        raise ValueError(f"can't broadcast {value.type} to the shape {shape}")
+    if value.type.dtype is index:
+        value = cast(value, i64)
+    type = TileType(value.type.dtype, shape)
+    return define(f"tile.broadcast {value.name} : {value.type.mlir} -> {type.mlir}", type)
+
+
+def convert(operand: Operand, type: TileType) -> Value:
+    if isinstance(operand, Value):
+        return broadcast(cast(operand, type.dtype), type.shape)
+    return constant(operand, type)
+
+
+def _promote(a: DType, b: DType) -> DType:
+    if a is b or b is bool_:
+        return a
+    if a is bool_:
+        return b
+    if a.is_float != b.is_float:
+        return a if a.is_float else b
+    narrow, wide = sorted((a, b), key=lambda dtype: (dtype.bits, dtype is not index))
+    if a.is_float:
+        return f32 if a.bits == b.bits else wide
+    if a.kind == b.kind or (wide.kind == "signed" and wide.bits > narrow.bits):
+        return wide
+    raise TypeError(f"neither of {a} and {b} holds the other; convert one with .to()")
+
+
+def common_type(*operands: Operand) -> TileType:
+    """Python's numbers take the type of the other operands, and so does an index beside a tile."""
+    shapes = [shape_of(operand) for operand in operands]
+    try:
+        shape = tuple(np.broadcast_shapes(*shapes))
+    except ValueError:
+        raise ValueError(f"the shapes {' and '.join(map(str, shapes))} don't broadcast") from None
+    dtypes = [operand.type.dtype for operand in operands if isinstance(operand, Value)]
+    dtype = bool_
+    for other in dtypes:
+        if not (shape and other is index):
+            dtype = _promote(dtype, other)
+    if not dtype.is_float and any(isinstance(operand, float) for operand in operands):
+        dtype = f32
+    elif dtype is bool_ and index in dtypes:
+        dtype = i64
+    elif dtype is bool_ and any(type(operand) is int for operand in operands):
+        dtype = i32 if shape else index
+    return TileType(dtype, shape)
+
+
+def as_index(operand: Operand) -> Value:
+    type = common_type(operand)
+    if type.shape or type.dtype.is_float:
+        raise TypeError(f"expected an integer scalar, found {type}")
+    return convert(operand, TileType(index))

@@ -1,0 +1,145 @@
+"""The `@weft.kernel` decorator."""
+
+import enum
+import functools
+import inspect
+import types
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any, overload
+
+import numpy as np
+
+from . import _arrays, _dtypes, _native
+from ._compiled import CompiledKernel, choose_call_device
+from ._dtypes import ArgumentType, ArrayType, DType
+from ._frontend import source
+from ._frontend.translate import translate
+
+_NUMBER_TYPES = {bool: _dtypes.bool_, int: _dtypes.index, float: _dtypes.f32}
+
+
+def type_of(value: object, kernel: str, name: str) -> ArgumentType:
+    """The type of an argument, or of what stands for one."""
+    if value is None or isinstance(value, ArrayType | DType):
+        return value
+    converted = _arrays.convert(value, kernel, name)
+    if isinstance(converted, _native.View):
+        return ArrayType(_dtypes.BY_NAME[converted.dtype], len(converted.shape))
+    return _NUMBER_TYPES[type(converted)]
+
+
+def _declared_scalar(annotation: object, namespace: dict[str, Any]) -> DType | None:
+    if isinstance(annotation, str):
+        try:
+            annotation = eval(annotation, namespace)
+        except NameError:
+            # It is imported only for a type checker, so it is no number's type.
+            return None
+    if not isinstance(annotation, type):
+        return None
+    if issubclass(annotation, np.generic):
+        return _dtypes.as_dtype(annotation)
+    return _NUMBER_TYPES.get(annotation)
+
+
+class Kernel(_native.Launcher):
+    """A Python function that runs on a device. `weft.kernel` makes one.
+
+    The first call with some element types, ranks and compile-time values translates it.
+    """
+
+    def __init__(self, function: Callable[..., None], in_place: Mapping[str, str]) -> None:
+        if not isinstance(function, types.FunctionType):
+            raise TypeError(f"weft.kernel takes a Python function, not {function!r}")
+        self._function = function
+        self._definition = source.require_definition(function)
+        self._name = function.__name__
+        self._signature = inspect.signature(function, follow_wrapped=False)
+        parameters = self._signature.parameters.values()
+        for parameter in parameters:
+            if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
+                raise TypeError(f"kernel '{self._name}' can't have the parameter '{parameter}'")
+            if parameter.name == "device":
+                raise TypeError(f"kernel '{self._name}': 'device' is a keyword of every launch")
+        self._run_time = [p.name for p in parameters if p.kind != p.KEYWORD_ONLY]
+        self._compile_time = [p.name for p in parameters if p.kind == p.KEYWORD_ONLY]
+        self._scalars = {
+            p.name: _declared_scalar(p.annotation, function.__globals__) for p in parameters
+        }
+        self._in_place = dict(in_place)
+        for name in (*self._in_place, *self._in_place.values()):
+            if name not in self._run_time:
+                raise ValueError(f"in_place names {name!r}, which '{self._name}' doesn't take")
+        self._specializations: dict[Hashable, CompiledKernel] = {}
+
+        defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
+        names = self._run_time + self._compile_time
+        super().__init__(self._name, names, len(self._run_time), defaults)
+        functools.update_wrapper(self, function, updated=())
+
+    def __repr__(self) -> str:
+        return f"<kernel {self._name}{self._signature}>"
+
+    def _type_of(self, name: str, value: object) -> ArgumentType:
+        found = type_of(value, self._name, name)
+        declared = self._scalars[name]
+        if isinstance(found, ArrayType) and declared:
+            raise TypeError(f"kernel '{self._name}': argument '{name}' must be a number")
+        if isinstance(found, ArrayType) and found.dtype is _dtypes.bool_:
+            raise TypeError(f"kernel '{self._name}': argument '{name}' holds bool; view it as u8")
+        return (declared or found) if found else None
+
+    def _freeze(self, name: str, value: object) -> Hashable:
+        """Tells apart values that Python calls equal, such as 1 and 1.0."""
+        if isinstance(value, tuple):
+            return (type(value), *(self._freeze(name, item) for item in value))
+        if value is None or type(value) in (bool, int, float, str):
+            return repr(value)
+        if isinstance(value, DType | enum.Enum | types.FunctionType):
+            # An enum may equal a number.
+            return repr(value), value
+        raise TypeError(
+            f"kernel '{self._name}': compile-time argument '{name}' is a {type(value).__name__}; "
+            "expected a bool, int, float, str, None, enum, weft dtype or function, or a tuple"
+        )
+
+    def _specialize(self, arguments: Sequence[object], values: Sequence[object]) -> CompiledKernel:
+        types = {n: self._type_of(n, a) for n, a in zip(self._run_time, arguments, strict=True)}
+        constants = dict(zip(self._compile_time, values, strict=True))
+        key = (*types.values(), *(self._freeze(*item) for item in constants.items()))
+        if key not in self._specializations:
+            code = translate(self._function, self._definition, types, constants, self._in_place)
+            names = [name for name, found in types.items() if found]
+            self._specializations.setdefault(key, CompiledKernel(self._name, names, lambda _: code))
+        return self._specializations[key]
+
+    def _compile(self, *args: object, **kwargs: object) -> CompiledKernel:
+        try:
+            bound = self._signature.bind(*args, **kwargs)
+        except TypeError as error:
+            raise TypeError(f"kernel '{self._name}': {error}") from None
+        bound.apply_defaults()
+        return self._specialize(bound.args, [bound.arguments[name] for name in self._compile_time])
+
+    def _prepare(
+        self, arguments: list[object], constants: list[object], device: object
+    ) -> _native.Executable:
+        chosen = choose_call_device(self._name, self._run_time, arguments, device)
+        return self._specialize(arguments, constants)._executable(chosen)
+
+
+@overload
+def kernel(function: Callable[..., None], /) -> Kernel: ...
+@overload
+def kernel(*, in_place: Mapping[str, str]) -> Callable[[Callable[..., None]], Kernel]: ...
+def kernel(
+    function: Callable[..., None] | None = None, /, *, in_place: Mapping[str, str] | None = None
+) -> Kernel | Callable[[Callable[..., None]], Kernel]:
+    """Makes a function a kernel. Its keyword-only parameters are fixed at compile time.
+
+    `in_place={"out": "x"}` lets a caller pass the identical view for both; otherwise an array that
+    is written may overlap no other.
+    """
+    if function is None:
+        return functools.partial(Kernel, in_place=in_place or {})
+    return Kernel(function, in_place or {})

@@ -1,0 +1,14 @@
+"""Ready-made operators, written as portable kernels.
+
+They take NumPy arrays, DLPack tensors or `DeviceArray`s with any strides, and return the same kind.
+"""
+
+import sys
+
+from ._matmul import matmul
+
+__all__ = ["matmul"]
+
+# Otherwise this happens when an operator first meets a tensor. PyTorch is slow to import.
+if sys.modules.get("torch") is not None:
+    from . import torch  # noqa: F401

@@ -1,0 +1,36 @@
+import pytest
+
+import weft
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("WEFT_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(
+    params=[
+        "cpu",
+        pytest.param("vulkan", marks=pytest.mark.vulkan),
+        pytest.param("cuda", marks=pytest.mark.cuda),
+    ]
+)
+def device(request):
+    return request.param
+
+
+@pytest.fixture
+def compilations(monkeypatch, tmp_path):
+    """The output and variant of each run of the compiler, starting from an empty cache."""
+    runs = []
+    compile = weft._native.compile
+
+    def record(source, file, target, output, kernel, variant):
+        runs.append((weft._compiler.Output(output).name, variant))
+        return compile(source, file, target, output, kernel, variant)
+
+    monkeypatch.setenv("WEFT_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setattr(weft._native, "compile", record)
+    return runs

@@ -1,0 +1,180 @@
+"""Bad kernels point at their line, and bad calls name their argument."""
+
+import runpy
+import textwrap
+
+import numpy as np
+import pytest
+from kernels import axpy, copy, integers
+
+import weft
+
+# In each body, the line at fault ends in `#`.
+BAD_BODIES = [
+    ("try: #\n  pass\nfinally:\n  pass", "can't contain this statement: try"),
+    ("with x: #\n  pass", "can't contain this statement"),
+    ("import os #", "can't contain this statement: import os"),
+    ("y = {1: 2} #", "can't contain this expression"),
+    ("yield n #", "can't contain this expression"),
+    ("y = missing #", "'missing' is not defined"),
+    ("print(n) #", "'print' can't take run-time values"),
+    ("y = np.exp(n) #", "'exp' can't take run-time values"),
+    ("a, b = x.shape #", "can't unpack 1 values into a, b"),
+    ("x.load((0, 0), 4) #", "'x' has rank 1, but is given 2 indices"),
+    ("x.load(0, n) #", "expected a compile-time value"),
+    ("x.load(0, 0) #", "extents must be positive"),
+    ("x.load(0.5, 4) #", "expected an integer scalar"),
+    ("x[-1] #", "doesn't count from the end"),
+    ("x.store(0, weft.zeros(4, weft.f16)) #", "'x' holds f32, but is given a 4 tile of f16"),
+    ("x.load(0, 4) + x.load(0, 3) #", "don't broadcast"),
+    ("x.load(0, 4) % 2 #", "takes integers"),
+    ("weft.zeros(4, weft.u8) + 256 #", "256 is outside the range of u8"),
+    ("weft.zeros(4, weft.u8) + weft.zeros(4, weft.i8) #", "neither of u8 and i8"),
+    ("t = weft.zeros((4, 8), weft.f32)\nt @ t #", "MxK and KxN"),
+    ("n // 0 #", "division by zero"),
+    ("if x.load(0, 4) > 0: #\n  pass", "a condition must be a scalar"),
+    ("if n > 0:\n  y = 1\nx[0] = y #", "'y' has a value on only one side"),
+    ("v = x\nif n > 0:\n  v = x[1:]\nv[0] #", "'v' is the array 'x' on one side"),
+    ("for i in range(n):\n  y = i\nx[0] = y #", "'y' is assigned in the loop"),
+    ("t = x.load(0, 4)\nfor i in range(n):\n  t = t.to(weft.f16) #", "changes from a 4 tile"),
+    ("c = 0\nfor i in weft.tiles(n):\n  c += 1 #", "iterations are independent"),
+    ("for i in range(n):\n  if i > 2: #\n    break", "can't leave a loop"),
+    ("for i in range(n): #\n  return", "'return' can't leave a loop"),
+    ("while True: #\n  pass", "never ends"),
+    ("if n > 0:\n  for i in weft.tiles(n): #\n    pass", "outside every run-time loop"),
+    ("for i in weft.tiles(n):\n  assert i > 0 #", "the host checks a run-time assertion"),
+    ("assert x.dtype is weft.f16, f'x holds {x.dtype}' #", "x holds f32"),
+    ("t = [1, 2]\nt[0] = n #", "only an array's elements can be assigned"),
+    ("def f(k):\n  return f(k) #\nf(n)", "calls nest too deeply"),
+    # The compiler finds these, not the frontend.
+    ("x[0] = 1 #\nfor i in weft.tiles(n):\n  x[i] = 2", "would race"),
+    ("assert x[0] > 0 #", "the host can compute it"),
+    ("t = weft.zeros((4, 4), weft.f32)\nweft.mma(t, t, t.to(weft.f16)) #", "can't hold"),
+]
+
+
+@pytest.mark.parametrize(("body", "message"), BAD_BODIES)
+def test_a_bad_kernel_points_at_its_line(body, message, tmp_path):
+    header = "import numpy as np, weft\n@weft.kernel\ndef bad(x, n):\n"
+    text = header + textwrap.indent(body, "  ") + "\n"
+    line = text[: text.index("#")].count("\n") + 1
+    path = tmp_path / "bad.py"
+    path.write_text(text)
+    bad = runpy.run_path(str(path))["bad"]
+    with pytest.raises(weft.CompileError, match=message) as caught:
+        weft.compile(bad, weft.ArrayType(weft.f32, 1), 3).spirv()
+    assert (caught.value.filename, caught.value.lineno) == (str(path), line)
+    assert text.splitlines()[line - 1] in str(caught.value)
+    with pytest.raises(weft.CompileError, match=f"bad.py:{line}:"):
+        bad(integers(4), 3, device="cpu")
+
+
+def test_an_error_in_a_helper_shows_the_call():
+    def helper(x):
+        return x.load(0, -1)
+
+    @weft.kernel
+    def caller(x):
+        helper(x)
+
+    with pytest.raises(weft.CompileError, match=r"(?s)x.load\(0, -1\).*called from.*helper\(x\)"):
+        caller(integers(4), device="cpu")
+
+
+def test_what_cannot_be_a_kernel():
+    with pytest.raises(weft.CompileError, match="can't find the source"):
+        weft.kernel(lambda x: None)
+    with pytest.raises(TypeError, match="takes a Python function"):
+        weft.kernel(len)
+    with pytest.raises(TypeError, match="only inside a function decorated"):
+        weft.zeros(4, weft.f32)
+
+
+class Liar:
+    def __init__(self, capsule):
+        self.capsule = capsule
+
+    def __dlpack_device__(self):
+        return (1, 0)
+
+    def __dlpack__(self, **options):
+        return self.capsule
+
+
+def read_only(array):
+    array.flags.writeable = False
+    return array
+
+
+X = integers(8)
+BAD_ARGUMENTS = [
+    ({"out": np.zeros(8, np.float16)}, "'out' holds f16"),
+    ({"out": np.zeros((8, 1), np.float32)}, "the lengths differ"),
+    ({"out": integers(9)}, r"the lengths differ \(kernels.py:\d+\).*'out'\) has shape \[9\]"),
+    ({"out": read_only(integers(8))}, "'out'.*read-only"),
+    ({"out": X}, "'out'.*overlaps.*'x'"),
+    ({"out": np.lib.stride_tricks.as_strided(integers(1), (8,), (0,))}, "'out'.*overlaps itself"),
+    ({"x": [1.0] * 8}, "'x': it is a list"),
+    ({"x": "text"}, "'x': it is a str"),
+    ({"x": X.astype(np.complex64)}, "'x': its element type complex64"),
+    ({"x": X.astype(">f4")}, "'x': its element type >f4"),
+    ({"x": X.astype(object)}, "'x': its element type object"),
+    ({"x": X > 0}, "'x' holds bool"),
+    ({"x": np.zeros(8, "f4,i1")["f0"]}, "'x': its strides"),
+    ({"x": np.frombuffer(bytes(33), np.float32, offset=1)}, "'x'.*multiple of 4 bytes"),
+    ({"x": np.zeros((1,) * 9, np.float32)}, "'x': its rank is 9"),
+    ({"x": Liar(None)}, "'x': its __dlpack__ gave no"),
+    ({"x": Liar(7)}, "'x': its __dlpack__ gave no"),
+    ({"alpha": X}, "'alpha' must be a number"),
+    ({"alpha": 10**400}, "'alpha'.*outside the range"),
+    ({"BLOCK": [64]}, "'BLOCK' is a list"),
+    ({"BLOCK": 0}, "tile sizes must be positive"),
+    ({"other": 1}, "no parameter 'other'"),
+    ({"device": "tpu"}, "'device' is 'tpu'"),
+    ({"device": 3}, "'device' must be a string"),
+]
+
+
+@pytest.mark.parametrize(("changes", "message"), BAD_ARGUMENTS)
+def test_a_bad_argument_is_named(changes, message, device):
+    good = {"alpha": 2, "x": X, "y": integers(8), "out": integers(8), "device": device}
+    axpy(**good)
+    with pytest.raises((TypeError, ValueError), match=message):
+        axpy(**good | changes)
+
+
+def test_the_wrong_number_of_arguments():
+    with pytest.raises(TypeError, match="'out' is missing"):
+        copy(X)
+    with pytest.raises(TypeError, match="at most 2 positional arguments, but got 3"):
+        copy(X, X, X)
+    with pytest.raises(TypeError, match="'x' is given twice"):
+        copy(X, X, x=X)
+
+
+@pytest.mark.vulkan
+def test_arrays_in_the_wrong_place():
+    host = integers(4, 4)
+    there = weft.to_device(host, "vulkan")
+    with pytest.raises(
+        ValueError, match="'out' is on the host, but 'x' is a DeviceArray on vulkan"
+    ):
+        copy(there, host)
+    with pytest.raises(ValueError, match="'x' is a DeviceArray on vulkan, but the device is 'cpu'"):
+        copy(there, weft.to_device(host, "vulkan"), device="cpu")
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        ("tile.kernel @k() {\n  nonsense\n}", "<mlir>:2:3: error"),
+        ("", "no .*kernel"),
+        (b"ML\xefR\x00\x01", "error"),
+        (b"\xff\x00\xfe", "error"),
+        ("module attributes {a.b = " + "[" * 100_000, "nest too deeply"),
+    ],
+    ids=["syntax", "empty", "bytecode", "binary", "nesting"],
+)
+def test_bad_mlir(source, message):
+    with pytest.raises(ValueError, match=message):
+        weft.compile(source)
