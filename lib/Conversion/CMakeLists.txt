@@ -1,2 +1,3 @@
 add_subdirectory(ExpandArithmetic)
+add_subdirectory(TileToNVVM)
 add_subdirectory(TileToSPIRV)

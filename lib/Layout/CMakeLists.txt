@@ -3,7 +3,11 @@ weft_library(WeftLayout
   Composition.cpp
   Drawing.cpp
   Functions.cpp
+  BankConflicts.cpp
   Distribution.cpp
+  Exchange.cpp
+  SharedLayout.cpp
+  TileAccess.cpp
   Fragments.cpp
   Layout.cpp
   Notation.cpp

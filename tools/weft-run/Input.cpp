@@ -1,12 +1,10 @@
 #include "Input.h"
 
 #include "Bundle/Serialization.h"
+#include "Compiler/SourceFile.h"
 #include "weft/Compiler/Compiler.h"
 
-#include "mlir/IR/Diagnostics.h"
-#include "mlir/Parser/Parser.h"
 #include "llvm/Support/MemoryBuffer.h"
-#include "llvm/Support/SourceMgr.h"
 
 namespace weft::run {
 namespace {
@@ -37,22 +35,10 @@ private:
 
 class MlirInput final : public Input {
 public:
-  explicit MlirInput(const Options &options)
-      : context(mlir::MLIRContext::Threading::DISABLED),
-        diagnostics(sources, &context), options(options) {
-    mlir::DialectRegistry registry;
-    registerDialects(registry);
-    context.appendDialectRegistry(registry);
-    context.printOpOnDiagnostic(false);
-  }
+  explicit MlirInput(const Options &options) : options(options) {}
 
   bool parse(llvm::StringRef text) {
-    text.consume_front("\xef\xbb\xbf");
-    sources.AddNewSourceBuffer(
-        llvm::MemoryBuffer::getMemBufferCopy(text, options.input),
-        llvm::SMLoc());
-    module = mlir::parseSourceFile<mlir::ModuleOp>(sources, &context);
-    return static_cast<bool>(module);
+    return static_cast<bool>(source.parse(text, options.input));
   }
 
   std::string getTarget() const override { return options.target; }
@@ -69,21 +55,19 @@ public:
   }
 
   Result<ReferenceKernel> getReference() override {
-    return ReferenceKernel::load(*module, options.kernel);
+    return ReferenceKernel::load(source.getModule(), options.kernel);
   }
 
 private:
   Result<Bundle> compileBundle(const CompileOptions &compileOptions) {
-    mlir::FailureOr<std::string> bytes = compile(*module, compileOptions);
+    mlir::FailureOr<std::string> bytes =
+        compile(source.getModule(), compileOptions);
     if (failed(bytes))
       return Error();
     return readBundle(*bytes);
   }
 
-  mlir::MLIRContext context;
-  llvm::SourceMgr sources;
-  mlir::SourceMgrDiagnosticHandler diagnostics;
-  mlir::OwningOpRef<mlir::ModuleOp> module;
+  SourceFile source;
   const Options &options;
 };
 

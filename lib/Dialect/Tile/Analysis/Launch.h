@@ -19,6 +19,8 @@ inline constexpr llvm::StringLiteral kThreadsAttr = "tile.threads";
 /// Three expressions.
 inline constexpr llvm::StringLiteral kGridAttr = "tile.grid";
 inline constexpr llvm::StringLiteral kSharedBytesAttr = "tile.shared_bytes";
+/// On the loop in which a persistent block takes its tiles.
+inline constexpr llvm::StringLiteral kWalkAttr = "tile.walk";
 
 /// Reads `kThreadsAttr`, or reports that the kernel has not been planned.
 mlir::FailureOr<int64_t> getTileThreads(KernelOp kernel);

@@ -71,6 +71,15 @@ SmallVector<Access> getAccesses(Operation *scope) {
   return accesses;
 }
 
+std::optional<TileTransfer> asTransfer(Operation *op) {
+  if (auto load = dyn_cast<LoadOp>(op))
+    return TileTransfer{load, load.getSource(), load.getIndices()};
+  if (auto store = dyn_cast<StoreOp>(op))
+    return TileTransfer{store.getValue(), store.getDestination(),
+                        store.getIndices()};
+  return std::nullopt;
+}
+
 static bool isWrittenThrough(Value memory) {
   return llvm::any_of(memory.getUsers(), [&](Operation *user) {
     auto view = dyn_cast<ViewOp>(user);

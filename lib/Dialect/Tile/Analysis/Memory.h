@@ -32,6 +32,15 @@ struct Access {
 /// The reads and writes in `scope` and its regions, in order.
 llvm::SmallVector<Access> getAccesses(mlir::Operation *scope);
 
+/// What a `tile.load` and a `tile.store` have in common.
+struct TileTransfer {
+  mlir::Value tile;
+  mlir::Value memory;
+  mlir::ValueRange indices;
+};
+
+std::optional<TileTransfer> asTransfer(mlir::Operation *op);
+
 /// Whether anything in the kernel may write `root`.
 bool isWritten(mlir::Value root);
 

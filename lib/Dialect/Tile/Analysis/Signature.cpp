@@ -177,9 +177,8 @@ std::optional<Expr> HostTranslator::translate(Value value) {
 
 FailureOr<Expr> getHostExpr(OpFoldResult value, Operation *user,
                             StringRef role) {
-  if (std::optional<int64_t> constant = getConstantIntValue(value);
-      constant && isa<Attribute>(value))
-    return Expr(*constant);
+  if (auto constant = dyn_cast<Attribute>(value))
+    return Expr(cast<IntegerAttr>(constant).getInt());
   HostTranslator translator;
   if (std::optional<Expr> result = translator.translate(cast<Value>(value)))
     return *result;
@@ -190,6 +189,12 @@ FailureOr<Expr> getHostExpr(OpFoldResult value, Operation *user,
           "integer arithmetic, so that the host can compute it")
           .attachNote(translator.obstacle.getLoc())
       << "the host can't compute this");
+}
+
+std::optional<Expr> tryHostExpr(OpFoldResult value) {
+  if (auto constant = dyn_cast<Attribute>(value))
+    return cast<IntegerAttr>(constant).getInt();
+  return HostTranslator().translate(cast<Value>(value));
 }
 
 static ElementType getElementType(Type type, bool isUnsigned) {

@@ -18,6 +18,9 @@ mlir::FailureOr<Signature> getSignature(KernelOp kernel);
 mlir::FailureOr<Expr> getHostExpr(mlir::OpFoldResult value,
                                   mlir::Operation *user, llvm::StringRef role);
 
+/// The same, with no report.
+std::optional<Expr> tryHostExpr(mlir::OpFoldResult value);
+
 } // namespace weft::tile
 
 #endif // WEFT_LIB_DIALECT_TILE_ANALYSIS_SIGNATURE_H

@@ -1,0 +1,47 @@
+#include "Compiler/Pipelines.h"
+
+#include "Conversion/ExpandArithmetic/ExpandArithmetic.h"
+#include "Dialect/Tile/Transforms/Passes.h"
+
+#include "mlir/Transforms/Passes.h"
+
+using namespace mlir;
+using namespace weft::tile;
+
+namespace weft {
+
+static void addCleanUp(OpPassManager &kernel) {
+  kernel.addPass(createCanonicalizerPass());
+  kernel.addPass(createCSEPass());
+}
+
+void addVariantPasses(OpPassManager &passes, StringRef target) {
+  passes.addPass(createTileAttachTarget({.target = target.str()}));
+  passes.addNestedPass<KernelOp>(createTileNormalize());
+  passes.addPass(createTileLegalizeContiguity());
+}
+
+void addSchedulePasses(OpPassManager &passes) {
+  OpPassManager &kernel = passes.nest<KernelOp>();
+  kernel.addPass(createTilePlan());
+  kernel.addPass(createTileAssignLayouts());
+  kernel.addPass(createTileStageExchanges());
+  kernel.addPass(createTileSlice());
+  kernel.addPass(createTileWalk());
+  kernel.addPass(createTileSpecialize());
+  kernel.addPass(createTilePipeline());
+  kernel.addPass(createTileAllocate());
+  kernel.addPass(createTileInsertBarriers());
+}
+
+void addThreadPasses(OpPassManager &passes) {
+  OpPassManager &kernel = passes.nest<KernelOp>();
+  kernel.addPass(createTileDistribute());
+  kernel.addPass(createCSEPass());
+  kernel.addPass(createTileSplitAddresses());
+  kernel.addPass(createLoopInvariantCodeMotionPass());
+  addCleanUp(kernel);
+  kernel.addPass(createTileExpandArithmetic());
+}
+
+} // namespace weft

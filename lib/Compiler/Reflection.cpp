@@ -1,0 +1,132 @@
+#include "Compiler/Reflection.h"
+
+#include "llvm/ADT/STLExtras.h"
+#include "llvm/Support/FormatVariadic.h"
+#include "llvm/Support/JSON.h"
+
+namespace json = llvm::json;
+
+namespace weft {
+
+static json::Array toArray(const auto &items, auto convert) {
+  return json::Array(llvm::map_range(items, convert));
+}
+
+static std::string toText(const std::string &name) {
+  return json::isUTF8(name) ? name : json::fixUTF8(name);
+}
+
+static json::Array toExpressions(const auto &expressions) {
+  return toArray(expressions,
+                 [](const Expr &expression) { return expression.str(); });
+}
+
+static json::Value describeArgument(const Argument &argument) {
+  json::Object result{{"name", toText(argument.name)},
+                      {"type", std::string(getName(argument.type))}};
+  if (argument.isArray) {
+    result["shape"] = json::Array(argument.shape);
+    result["strides"] = json::Array(argument.strides);
+    result["row_major"] = argument.rowMajor;
+    result["written"] = argument.written;
+  }
+  return result;
+}
+
+/// The parameter, and its size in bytes unless it is a buffer.
+static std::pair<json::Object, unsigned>
+describeParameter(const Parameter &parameter, const Signature &signature) {
+  using Description = std::pair<json::Object, unsigned>;
+  return std::visit(
+      llvm::makeVisitor(
+          [](const BufferParameter &buffer) -> Description {
+            return {
+                json::Object{{"kind", "buffer"}, {"argument", buffer.argument}},
+                0};
+          },
+          [](const WorkspaceParameter &scratch) -> Description {
+            return {json::Object{{"kind", "workspace"},
+                                 {"workspace", scratch.workspace}},
+                    0};
+          },
+          [&](const ScalarParameter &scalar) -> Description {
+            return {
+                json::Object{{"kind", "scalar"}, {"argument", scalar.argument}},
+                getByteWidth(signature.arguments[scalar.argument].type)};
+          },
+          [](const ValueParameter &value) -> Description {
+            return {
+                json::Object{{"kind", "value"}, {"value", value.value.str()}},
+                value.bits / 8};
+          },
+          [](const TensorMapParameter &map) -> Description {
+            return {json::Object{{"kind", "tensor_map"},
+                                 {"argument", map.argument},
+                                 {"extents", toExpressions(map.extents)},
+                                 {"byte_strides", toExpressions(map.strides)},
+                                 {"box", json::Array(map.box)},
+                                 {"swizzle_bytes", map.swizzleBytes}},
+                    128};
+          }),
+      parameter);
+}
+
+static void addParameters(json::Object &result, const Launch &launch,
+                          const Signature &signature, Api api) {
+  json::Array parameters;
+  json::Array bindings;
+  json::Array constants;
+  unsigned words = 0;
+  for (const Parameter &parameter : launch.parameters) {
+    auto [description, bytes] = describeParameter(parameter, signature);
+    if (bytes != 0)
+      description["bytes"] = bytes;
+    if (api == Api::Cuda) {
+      parameters.push_back(std::move(description));
+    } else if (bytes == 0) {
+      description["binding"] = bindings.size();
+      bindings.push_back(std::move(description));
+    } else {
+      description["offset"] = 4 * words;
+      words += (bytes + 3) / 4;
+      constants.push_back(std::move(description));
+    }
+  }
+  if (api == Api::Cuda) {
+    result["parameters"] = std::move(parameters);
+    return;
+  }
+  if (words > kPushConstantWords)
+    bindings.push_back(json::Object{{"kind", "constants"},
+                                    {"binding", bindings.size()},
+                                    {"offset", 4 * kPushConstantWords}});
+  result["bindings"] = std::move(bindings);
+  result["constants"] = std::move(constants);
+  result["features"] = json::Array(launch.features);
+}
+
+std::string getReflection(const Bundle &bundle) {
+  const Signature &signature = bundle.kernels.front().signature;
+  const Variant &variant = bundle.kernels.front().variants.front();
+  const Launch &launch = variant.launches.front();
+  json::Object result{
+      {"target", bundle.target},
+      {"kernel", toText(signature.name)},
+      {"arguments", toArray(signature.arguments, describeArgument)},
+      {"requirements",
+       toArray(signature.requirements,
+               [](const Requirement &requirement) -> json::Value {
+                 return json::Object{{"condition", requirement.condition.str()},
+                                     {"message", toText(requirement.message)}};
+               })},
+      {"variant", toText(variant.description)},
+      {"guard", variant.guard.str()},
+      {"entry", launch.entry},
+      {"threads", launch.threads},
+      {"grid", toExpressions(launch.grid)},
+      {"shared_bytes", launch.sharedBytes}};
+  addParameters(result, launch, signature, bundle.api);
+  return llvm::formatv("{0:2}\n", json::Value(std::move(result)));
+}
+
+} // namespace weft

@@ -1,0 +1,12 @@
+weft_tablegen(WeftTileToNVVMGen Passes.td
+  Conversion/TileToNVVM/Passes.h.inc "-gen-pass-decls -name=TileToNVVM")
+
+weft_mlir_library(WeftTileToNVVM
+  EmitNvidia.cpp
+  KernelLowering.cpp
+  MatrixOps.cpp
+  MemoryOps.cpp
+  ProducerOps.cpp
+  TileToNVVM.cpp
+  LINK WeftTileTransforms)
+add_dependencies(WeftTileToNVVM WeftTileToNVVMGen)

@@ -1,0 +1,77 @@
+// From the LLVM dialect to PTX, through LLVM's NVPTX back end.
+
+#include "Conversion/TileToNVVM/TileToNVVM.h"
+
+#include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Dialect/NVVM/NVVMToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Export.h"
+#include "llvm/IR/LegacyPassManager.h"
+#include "llvm/IR/Module.h"
+#include "llvm/MC/TargetRegistry.h"
+#include "llvm/Support/TargetSelect.h"
+#include "llvm/Target/TargetMachine.h"
+
+#include <mutex>
+
+using namespace mlir;
+
+namespace weft::tile {
+
+void registerNVVMBackEnd(DialectRegistry &registry) {
+  registerBuiltinDialectTranslation(registry);
+  registerLLVMDialectTranslation(registry);
+  registerNVVMDialectTranslation(registry);
+}
+
+static std::unique_ptr<llvm::TargetMachine>
+createMachine(const Target &target) {
+  static std::once_flag initialized;
+  std::call_once(initialized, [] {
+    LLVMInitializeNVPTXTargetInfo();
+    LLVMInitializeNVPTXTarget();
+    LLVMInitializeNVPTXTargetMC();
+    LLVMInitializeNVPTXAsmPrinter();
+  });
+  llvm::Triple triple("nvptx64-nvidia-cuda");
+  std::string error;
+  const llvm::Target *backEnd =
+      llvm::TargetRegistry::lookupTarget(triple, error);
+  std::string chip = "sm_" + std::to_string(target.computeCapability) +
+                     (target.architectureSpecific ? "a" : "");
+  // PTX 8.0, of CUDA 12.0, is the first with wgmma and TMA.
+  return std::unique_ptr<llvm::TargetMachine>(
+      backEnd->createTargetMachine(triple, chip, "+ptx80", {}, std::nullopt));
+}
+
+LogicalResult emitNvidia(ModuleOp lowered, const Target &target,
+                         NvidiaCode code, Launch &launch) {
+  llvm::LLVMContext context;
+  std::unique_ptr<llvm::Module> module =
+      translateModuleToLLVMIR(lowered, context, "weft");
+  if (!module)
+    return failure();
+  std::unique_ptr<llvm::TargetMachine> machine = createMachine(target);
+  module->setTargetTriple(machine->getTargetTriple());
+  module->setDataLayout(machine->createDataLayout());
+  for (const llvm::Function &function : *module)
+    if (!function.isDeclaration())
+      launch.entry = function.getName();
+
+  SmallString<0> text;
+  llvm::raw_svector_ostream stream(text);
+  // LLVM's middle end is skipped: the passes before have done its work, and
+  // ptxas does it again.
+  llvm::legacy::PassManager passes;
+  if (code == NvidiaCode::LlvmIr)
+    module->print(stream, nullptr);
+  else if (machine->addPassesToEmitFile(passes, stream, nullptr,
+                                        llvm::CodeGenFileType::AssemblyFile))
+    return emitError(lowered.getLoc(), "this build of LLVM can't emit PTX");
+  else
+    passes.run(*module);
+  launch.code = text.str();
+  return success();
+}
+
+} // namespace weft::tile

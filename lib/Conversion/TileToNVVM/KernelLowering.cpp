@@ -1,0 +1,63 @@
+#include "Conversion/TileToNVVM/KernelLowering.h"
+
+#include "mlir/Dialect/SCF/IR/SCF.h"
+
+using namespace mlir;
+
+namespace weft::tile {
+
+Int KernelLowering::getThreadId() {
+  auto range = LLVM::ConstantRangeAttr::get(builder.getContext(), 32, 0,
+                                            launch.launch.threads);
+  return {builder,
+          NVVM::ThreadIdXOp::create(builder, builder.getI32Type(), range)};
+}
+
+Value KernelLowering::advance(Value pointer, const Int &index, Type unit) {
+  bool isShared =
+      cast<LLVM::LLVMPointerType>(pointer.getType()).getAddressSpace() ==
+      kSharedSpace;
+  Value offset = index.as(builder, builder.getIntegerType(isShared ? 32 : 64));
+  return LLVM::GEPOp::create(builder, pointer.getType(),
+                             unit ? unit : builder.getI8Type(), pointer,
+                             offset);
+}
+
+Value KernelLowering::getSharedPointer(int64_t offset) {
+  auto type = LLVM::LLVMPointerType::get(builder.getContext(), kSharedSpace);
+  return advance(LLVM::AddressOfOp::create(builder, type, kSharedSymbol),
+                 offset);
+}
+
+Value KernelLowering::getPointer(Value memory, Value address, Type bits) {
+  return advance(pointers.at(memory), getInt(address),
+                 isShared(memory.getType()) ? Type() : bits);
+}
+
+void KernelLowering::when(const Int &condition, function_ref<void()> body) {
+  OpBuilder::InsertionGuard guard(builder);
+  builder.setInsertionPointToStart(
+      scf::IfOp::create(builder, condition.as(builder, builder.getI1Type()))
+          .thenBlock());
+  body();
+}
+
+SmallVector<Value> KernelLowering::emitAsm(StringRef text,
+                                           StringRef constraints,
+                                           TypeRange outputs,
+                                           ValueRange inputs) {
+  SmallVector<Type> types(outputs);
+  if (types.size() > 1)
+    types = {LLVM::LLVMStructType::getLiteral(builder.getContext(), types)};
+  auto call = LLVM::InlineAsmOp::create(
+      builder, types, inputs, text, constraints, /*has_side_effects=*/true,
+      /*is_align_stack=*/false, LLVM::TailCallKind::None, nullptr, nullptr);
+  if (outputs.size() <= 1)
+    return call->getResults();
+  return llvm::map_to_vector(
+      llvm::seq(llvm::size(outputs)), [&](int64_t index) -> Value {
+        return LLVM::ExtractValueOp::create(builder, call.getRes(), index);
+      });
+}
+
+} // namespace weft::tile

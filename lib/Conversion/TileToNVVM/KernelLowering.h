@@ -1,0 +1,90 @@
+// Replaces the tile ops in one kernel's body by NVVM, LLVM and `arith` ops.
+
+#ifndef WEFT_LIB_CONVERSION_TILETONVVM_KERNELLOWERING_H
+#define WEFT_LIB_CONVERSION_TILETONVVM_KERNELLOWERING_H
+
+#include "Dialect/Tile/Analysis/Launch.h"
+#include "Dialect/Tile/Transforms/Int.h"
+#include "weft/Dialect/Tile/IR/ThreadOps.h"
+
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+
+namespace weft::tile {
+
+inline constexpr llvm::StringLiteral kSharedSymbol = "shared_memory";
+inline constexpr unsigned kGlobalSpace = 1;
+inline constexpr unsigned kSharedSpace = 3;
+
+struct KernelLowering {
+  KernelLowering(KernelLaunch launch, mlir::LLVM::LLVMFuncOp function,
+                 int64_t tileThreads)
+      : launch(std::move(launch)), function(function), tileThreads(tileThreads),
+        builder(function.getLoc(), function.getContext()) {}
+
+  mlir::Value getI32(int64_t number) { return Int(number).asI32(builder); }
+  Int getInt(mlir::Value value) { return {builder, value}; }
+  Int getThreadId();
+  /// The parameter that `op` needs.
+  mlir::Value getParameter(mlir::Operation *op) {
+    return function.getArgument(launch.opSlots.at(op));
+  }
+
+  /// `pointer` plus `index` values of type `unit`, or bytes.
+  mlir::Value advance(mlir::Value pointer, const Int &index,
+                      mlir::Type unit = {});
+  mlir::Value getSharedPointer(int64_t offset);
+  /// The address that `tile.read` means, for values of type `bits`.
+  mlir::Value getPointer(mlir::Value memory, mlir::Value address,
+                         mlir::Type bits);
+
+  /// Builds `body` under a condition.
+  void when(const Int &condition, llvm::function_ref<void()> body);
+  /// Emits PTX that NVVM has no op for, and returns its outputs.
+  llvm::SmallVector<mlir::Value> emitAsm(llvm::StringRef text,
+                                         llvm::StringRef constraints,
+                                         mlir::TypeRange outputs,
+                                         mlir::ValueRange inputs);
+
+  /// One thread's place in a pipe's ring; each is an `i32` variable.
+  struct PipeCursor {
+    mlir::Value stage;
+    mlir::Value parity;
+    mlir::Value oldest;
+    mlir::Value held;
+  };
+
+  KernelLaunch launch;
+  mlir::LLVM::LLVMFuncOp function;
+  int64_t tileThreads;
+  mlir::ImplicitLocOpBuilder builder;
+  llvm::DenseMap<mlir::Value, mlir::Value> pointers;
+  llvm::DenseMap<mlir::Value, PipeCursor> cursors;
+};
+
+// Each builds the replacement just before `op`, and redirects its uses, other
+// than those of a memref or pipe.
+
+mlir::LogicalResult lower(KernelLowering &state, AllocOp op);
+mlir::LogicalResult lower(KernelLowering &state, ViewOp op);
+mlir::LogicalResult lower(KernelLowering &state, ReadOp op);
+mlir::LogicalResult lower(KernelLowering &state, WriteOp op);
+mlir::LogicalResult lower(KernelLowering &state, ThreadCopyOp op);
+mlir::LogicalResult lower(KernelLowering &state, ReadMatrixOp op);
+mlir::LogicalResult lower(KernelLowering &state, WriteMatrixOp op);
+
+mlir::LogicalResult lower(KernelLowering &state, ThreadMmaOp op);
+mlir::LogicalResult lower(KernelLowering &state, DescriptorOp op);
+mlir::LogicalResult lower(KernelLowering &state, ThreadGroupMmaOp op);
+mlir::LogicalResult lower(KernelLowering &state, MmaWaitOp op);
+
+mlir::LogicalResult lower(KernelLowering &state, RolesOp op);
+mlir::LogicalResult lower(KernelLowering &state, PipeOp op);
+mlir::LogicalResult lower(KernelLowering &state, PipeAcquireOp op);
+mlir::LogicalResult lower(KernelLowering &state, PipeWaitOp op);
+mlir::LogicalResult lower(KernelLowering &state, PipeReleaseOp op);
+mlir::LogicalResult lower(KernelLowering &state, BulkLoadOp op);
+mlir::LogicalResult lower(KernelLowering &state, BulkStoreOp op);
+
+} // namespace weft::tile
+
+#endif // WEFT_LIB_CONVERSION_TILETONVVM_KERNELLOWERING_H

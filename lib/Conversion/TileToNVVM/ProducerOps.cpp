@@ -1,0 +1,220 @@
+// Warp roles, the mbarrier rings between them, and TMA.
+
+#include "Conversion/TileToNVVM/KernelLowering.h"
+#include "Dialect/Tile/Analysis/BulkCopies.h"
+
+#include "mlir/Dialect/SCF/IR/SCF.h"
+
+using namespace mlir;
+
+namespace weft::tile {
+
+constexpr int64_t kWarpThreads = 32;
+constexpr int64_t kBarrierBytes = 8;
+
+LogicalResult lower(KernelLowering &state, RolesOp op) {
+  ImplicitLocOpBuilder &builder = state.builder;
+  NVVM::FenceMbarrierInitOp::create(builder);
+  NVVM::Barrier0Op::create(builder);
+
+  // The producer's group comes last, so that consumers count from 0. The
+  // shuffle shows ptxas that warps don't diverge here.
+  Value warp = NVVM::ShflOp::create(
+      builder, builder.getI32Type(), state.getI32(-1),
+      (state.getThreadId() / kWarpThreads).asI32(builder), state.getI32(0),
+      state.getI32(kWarpThreads - 1), NVVM::ShflKind::idx, nullptr);
+  Value isConsumer = less(state.getInt(warp), state.tileThreads / kWarpThreads)
+                         .asMask(builder);
+  auto branch = scf::IfOp::create(builder, isConsumer, /*withElseRegion=*/true);
+  auto moveHere = [&](Region &role) {
+    builder.getInsertionBlock()->getOperations().splice(
+        builder.getInsertionPoint(), role.front().getOperations());
+  };
+  std::optional<ArrayRef<int32_t>> registers = op.getRegisters();
+
+  builder.setInsertionPointToStart(branch.thenBlock());
+  if (registers)
+    NVVM::SetMaxRegisterOp::create(builder, registers->back(),
+                                   NVVM::SetMaxRegisterAction::increase);
+  moveHere(op.getConsumers());
+
+  builder.setInsertionPointToStart(branch.elseBlock());
+  if (registers)
+    NVVM::SetMaxRegisterOp::create(builder, registers->front(),
+                                   NVVM::SetMaxRegisterAction::decrease);
+  state.when(equal(state.getThreadId(), state.tileThreads),
+             [&] { moveHere(op.getProducer()); });
+  return success();
+}
+
+namespace {
+/// A pipe has a "full" barrier for each stage, and then an "empty" one for
+/// each.
+class Ring {
+public:
+  Ring(KernelLowering &state, Value pipe)
+      : state(state), stages(pipe.getDefiningOp<PipeOp>().getStages()),
+        barriers(state.pointers.at(pipe)), cursor(state.cursors.at(pipe)) {}
+
+  Value getFull(const Int &stage) {
+    return state.advance(barriers, stage * kBarrierBytes);
+  }
+  Value getEmpty(const Int &stage) { return getFull(stage + stages); }
+
+  Int read(Value variable) {
+    return state.getInt(LLVM::LoadOp::create(
+        state.builder, state.builder.getI32Type(), variable));
+  }
+  void write(Value variable, const Int &value) {
+    LLVM::StoreOp::create(state.builder, value.asI32(state.builder), variable);
+  }
+  Int getNext(const Int &stage) const {
+    return select(equal(stage, stages - 1), 0, stage + 1);
+  }
+
+  /// Waits for the cursor's stage to be full, or empty, and moves past it.
+  Int take(bool full) {
+    Int stage = read(cursor.stage);
+    Int parity = read(cursor.parity);
+    // A new barrier counts as having finished a phase of parity 1, so the
+    // producer's first lap doesn't wait.
+    Value barrier = full ? getFull(stage) : getEmpty(stage);
+    state.emitAsm("{\n\t.reg .pred "
+                  "done;\n\twait:\n\tmbarrier.try_wait.parity.shared::cta.b64 "
+                  "done, [$0], $1;\n"
+                  "\t@!done bra wait;\n\t}",
+                  "l,r,~{memory}", {},
+                  {barrier, (full ? parity : parity ^ 1).asI32(state.builder)});
+    write(cursor.stage, getNext(stage));
+    write(cursor.parity, select(equal(stage, stages - 1), parity ^ 1, parity));
+    return stage;
+  }
+
+  KernelLowering &state;
+  int64_t stages;
+  Value barriers;
+  KernelLowering::PipeCursor cursor;
+};
+} // namespace
+
+LogicalResult lower(KernelLowering &state, PipeOp op) {
+  ImplicitLocOpBuilder &builder = state.builder;
+  std::optional<uint64_t> offset = op.getOffset();
+  if (!offset || op.getGroupThreads() != kWarpThreads ||
+      op->getParentOp() != state.function)
+    return op.emitOpError(
+        "must be at top level, allocated, and released by warps");
+  auto makeVariable = [&] {
+    Value variable = LLVM::AllocaOp::create(
+        builder, LLVM::LLVMPointerType::get(op.getContext()),
+        builder.getI32Type(), state.getI32(1));
+    LLVM::StoreOp::create(builder, state.getI32(0), variable);
+    return variable;
+  };
+  state.cursors[op] = {makeVariable(), makeVariable(), makeVariable(),
+                       makeVariable()};
+  state.pointers[op] = state.getSharedPointer(static_cast<int64_t>(*offset));
+  Ring ring(state, op);
+  // The variables must stay in the entry block to become registers.
+  builder.setInsertionPoint(op->getBlock()->getTerminator()->getPrevNode());
+  state.when(equal(state.getThreadId(), 0), [&] {
+    for (int64_t stage : llvm::seq(ring.stages)) {
+      NVVM::MBarrierInitOp::create(builder, ring.getFull(stage),
+                                   state.getI32(1), nullptr);
+      NVVM::MBarrierInitOp::create(
+          builder, ring.getEmpty(stage),
+          state.getI32(state.tileThreads / kWarpThreads), nullptr);
+    }
+  });
+  return success();
+}
+
+LogicalResult lower(KernelLowering &state, PipeAcquireOp op) {
+  Ring ring(state, op.getPipe());
+  Int stage = ring.take(/*full=*/false);
+  NVVM::MBarrierArriveExpectTxOp::create(
+      state.builder, Type(), ring.getFull(stage), state.getI32(op.getBytes()),
+      NVVM::MemScopeKind::CTA, /*relaxed=*/false, nullptr);
+  op.replaceAllUsesWith(stage.asIndex(state.builder));
+  return success();
+}
+
+LogicalResult lower(KernelLowering &state, PipeWaitOp op) {
+  Ring ring(state, op.getPipe());
+  op.replaceAllUsesWith(ring.take(/*full=*/true).asIndex(state.builder));
+  ring.write(ring.cursor.held, ring.read(ring.cursor.held) + 1);
+  return success();
+}
+
+LogicalResult lower(KernelLowering &state, PipeReleaseOp op) {
+  ImplicitLocOpBuilder &builder = state.builder;
+  Ring ring(state, op.getPipe());
+  Int held = ring.read(ring.cursor.held);
+  Int oldest = ring.read(ring.cursor.oldest);
+  Int releases = less(op.getKeep(), held);
+  // One lane speaks for the warp, once all its lanes have read the stage.
+  NVVM::SyncWarpOp::create(builder, state.getI32(-1));
+  Value speaks = both(releases, equal(state.getThreadId() % kWarpThreads, 0))
+                     .asMask(builder);
+  state.emitAsm("@$1 mbarrier.arrive.shared::cta.b64 _, [$0];", "l,b,~{memory}",
+                {}, {ring.getEmpty(oldest), speaks});
+  ring.write(ring.cursor.oldest,
+             select(releases, ring.getNext(oldest), oldest));
+  ring.write(ring.cursor.held, select(releases, held - 1, held));
+  return success();
+}
+
+/// Calls `issue(shared pointer, coordinates)` for each box of a bulk op.
+static LogicalResult forEachBox(KernelLowering &state, Operation *op,
+                                Value buffer, ValueRange indices,
+                                function_ref<void(Value, ValueRange)> issue) {
+  FailureOr<BulkBoxes> bulk = getBulkBoxes(op);
+  if (failed(bulk))
+    return failure();
+  SmallVector<Int> origin = llvm::map_to_vector(indices, [&](Value index) {
+    return min(max(state.getInt(index), -kMaxBulkExtent), kMaxBulkExtent)
+        .toI32();
+  });
+  for (const BulkBoxes::Box &box : bulk->boxes)
+    issue(state.advance(state.pointers.at(buffer), box.sharedBytes),
+          llvm::map_to_vector(bulk->arrayDims, [&](int64_t dim) {
+            return (origin[dim] + box.offsets[dim]).asI32(state.builder);
+          }));
+  return success();
+}
+
+LogicalResult lower(KernelLowering &state, BulkLoadOp op) {
+  ImplicitLocOpBuilder &builder = state.builder;
+  Value barrier =
+      Ring(state, op.getPipe()).getFull(state.getInt(op.getStage()).toI32());
+  return forEachBox(
+      state, op, op.getBuffer(), op.getIndices(),
+      [&](Value shared, ValueRange coordinates) {
+        // A block's shared address is also its address in its cluster of one.
+        auto cluster = LLVM::LLVMPointerType::get(
+            op.getContext(),
+            static_cast<unsigned>(NVVM::NVVMMemorySpace::SharedCluster));
+        NVVM::CpAsyncBulkTensorGlobalToSharedClusterOp::create(
+            builder, LLVM::AddrSpaceCastOp::create(builder, cluster, shared),
+            state.getParameter(op), coordinates, barrier, ValueRange(), nullptr,
+            nullptr, NVVM::TMALoadMode::TILE, /*isCTAOnly=*/false, nullptr,
+            nullptr);
+      });
+}
+
+LogicalResult lower(KernelLowering &state, BulkStoreOp op) {
+  LogicalResult result = success();
+  state.when(equal(state.getThreadId(), 0), [&] {
+    result = forEachBox(state, op, op.getBuffer(), op.getIndices(),
+                        [&](Value shared, ValueRange coordinates) {
+                          NVVM::CpAsyncBulkTensorSharedCTAToGlobalOp::create(
+                              state.builder, state.getParameter(op), shared,
+                              coordinates, nullptr, NVVM::TMAStoreMode::TILE,
+                              nullptr);
+                        });
+    NVVM::CpAsyncBulkCommitGroupOp::create(state.builder);
+  });
+  return result;
+}
+
+} // namespace weft::tile

@@ -1,0 +1,176 @@
+#include "Dialect/Tile/Analysis/BulkCopies.h"
+
+#include "Dialect/Tile/Analysis/Memory.h"
+#include "Dialect/Tile/Analysis/SharedLayout.h"
+
+#include "mlir/Dialect/SCF/IR/SCF.h"
+
+using namespace mlir;
+
+namespace weft::tile {
+
+/// The most elements along one dimension of a box.
+constexpr int64_t kMaxBoxExtent = 256;
+
+static bool hasTensorMap(Value array) {
+  auto argument = dyn_cast<BlockArgument>(array);
+  auto kernel = argument
+                    ? dyn_cast<KernelOp>(argument.getOwner()->getParentOp())
+                    : nullptr;
+  return kernel && kernel.getArgAttr(argument.getArgNumber(), kBulkAttr);
+}
+
+std::optional<BulkRegion> getBulkRegion(Value memory, ValueRange indices,
+                                        ArrayRef<int64_t> shape) {
+  Contiguity contiguity = getContiguity(memory, indices, shape);
+  if (shape.size() != 2 || !hasTensorMap(getRoot(memory)) ||
+      contiguity.width * getElementBytes(memory.getType()) != kVectorBytes ||
+      shape[1 - contiguity.dim] % 8 != 0)
+    return std::nullopt;
+  BulkRegion region{
+      getRoot(memory), indices,
+      llvm::to_vector(ArrayRef(getRootDims(memory)).take_back(2))};
+  while (auto view = memory.getDefiningOp<ViewOp>()) {
+    SmallVector<Value> outer;
+    for (Subscript subscript : view.getSubscripts()) {
+      if (subscript.size)
+        return std::nullopt;
+      outer.push_back(subscript.offset);
+    }
+    for (auto [dim, index] : llvm::zip(view.getSourceDims(), region.indices))
+      outer[dim] = index;
+    region.indices = outer;
+    memory = view.getSource();
+  }
+  return region;
+}
+
+LogicalResult ScalarSlice::add(Operation *op, ValueRange operands) {
+  SmallVector<Value> work(operands);
+  auto addEnclosing = [&](Operation *inner) {
+    for (; !isa<KernelOp>(inner) && ops.insert(inner).second;
+         inner = inner->getParentOp()) {
+      if (auto loop = dyn_cast<scf::ForOp>(inner))
+        work.append(
+            {loop.getLowerBound(), loop.getUpperBound(), loop.getStep()});
+      else if (isa<scf::IfOp, scf::ForallOp>(inner))
+        llvm::append_range(work, inner->getOperands());
+      else if (inner->getNumRegions() != 0)
+        return false;
+    }
+    return true;
+  };
+  if (!addEnclosing(op))
+    return failure();
+
+  while (!work.empty()) {
+    Value value = work.pop_back_val();
+    if (!values.insert(value).second)
+      continue;
+    Operation *owner = isa<OpResult>(value)
+                           ? value.getDefiningOp()
+                           : value.getParentBlock()->getParentOp();
+    if (isa<TensorType>(value.getType()) || !addEnclosing(owner))
+      return failure();
+    if (auto loop = dyn_cast<scf::ForOp>(owner);
+        loop && value != loop.getInductionVar()) {
+      auto result = dyn_cast<OpResult>(value);
+      unsigned i = result ? result.getResultNumber()
+                          : cast<BlockArgument>(value).getArgNumber() - 1;
+      work.append({loop.getInitArgs()[i], loop.getRegionIterArg(i),
+                   loop.getYieldedValues()[i], loop.getResult(i)});
+    } else if (auto branch = dyn_cast<scf::IfOp>(owner)) {
+      unsigned i = cast<OpResult>(value).getResultNumber();
+      work.append(
+          {branch.thenYield().getOperand(i), branch.elseYield().getOperand(i)});
+    } else if (owner->getNumRegions() == 0) {
+      auto load = dyn_cast<LoadOp>(owner);
+      if (load ? isWritten(getRoot(load.getSource()))
+               : !isMemoryEffectFree(owner))
+        return failure();
+      llvm::append_range(work, owner->getOperands());
+    }
+  }
+  return success();
+}
+
+SmallVector<CopyOp> getBulkLoads(KernelOp kernel, const Target &target) {
+  // A producer takes a whole group of threads, which only a group's matrix
+  // instruction is fast enough to repay.
+  SmallVector<CopyOp> copies;
+  if (!target.bulkCopies || !kernel.getBody()->getOps<RolesOp>().empty() ||
+      !kernel.walk([](GroupMmaOp) { return WalkResult::interrupt(); })
+           .wasInterrupted())
+    return copies;
+  kernel.walk([&](CopyOp copy) {
+    std::optional<BulkRegion> region =
+        getBulkRegion(copy.getSource(), copy.getIndices(),
+                      copy.getDestination().getType().getShape());
+    if (region && canStartEarly(copy) &&
+        succeeded(ScalarSlice().add(copy, region->indices)))
+      copies.push_back(copy);
+  });
+  return copies;
+}
+
+template <typename BulkOp>
+static FailureOr<BulkBoxes> cutIntoBoxes(BulkOp op) {
+  AllocOp buffer = getBuffer(op.getBuffer());
+  std::optional<Panels> panels =
+      buffer ? getSharedLayout(buffer).asPanels() : std::nullopt;
+  MemRefType type = op.getArray().getType();
+  if (!panels || !hasTensorMap(op.getArray()) ||
+      getArrayModes(type, op.getDims()[panels->contiguousDim]).front().stride !=
+          1)
+    return op.emitOpError(
+        "needs an argument guarded for the copy engine, and a "
+        "buffer in panels along its contiguous dimension");
+  SharedLayout layout = getSharedLayout(buffer);
+  Coord shape = layout.shape();
+  int inner = panels->contiguousDim;
+  int outer = 1 - inner;
+  Coord box(2);
+  box[inner] = panels->widthBytes / layout.elementBytes;
+  box[outer] = kMaxBoxExtent;
+  while (shape[outer] % box[outer] != 0)
+    box[outer] -= 8;
+
+  unsigned argument = cast<BlockArgument>(op.getArray()).getArgNumber();
+  BulkBoxes result;
+  result.map.argument = argument;
+  result.map.swizzleBytes = panels->swizzleBytes();
+  result.arrayDims = {op.getDims()[inner], op.getDims()[outer]};
+  result.map.box = {static_cast<uint32_t>(box[inner]),
+                    static_cast<uint32_t>(box[outer])};
+  for (int64_t dim : llvm::reverse(llvm::seq(type.getRank())))
+    if (!llvm::is_contained(result.arrayDims, dim)) {
+      result.arrayDims.push_back(dim);
+      result.map.box.push_back(1);
+    }
+  for (int64_t dim : result.arrayDims) {
+    // The stride of a unit dimension reads as 0, which a map may not have.
+    if (!result.map.extents.empty())
+      result.map.strides.push_back(
+          max(Expr::stride(argument, dim) * layout.elementBytes, kVectorBytes));
+    result.map.extents.push_back(Expr::extent(argument, dim));
+  }
+
+  Coord coord(2);
+  for (coord[inner] = 0; coord[inner] < shape[inner];
+       coord[inner] += box[inner])
+    for (coord[outer] = 0; coord[outer] < shape[outer];
+         coord[outer] += box[outer]) {
+      Coord offsets(type.getRank(), 0);
+      for (int dim : {0, 1})
+        offsets[op.getDims()[dim]] = coord[dim];
+      result.boxes.push_back({offsets, layout.unswizzledBytes(coord)});
+    }
+  return result;
+}
+
+FailureOr<BulkBoxes> getBulkBoxes(Operation *op) {
+  auto load = dyn_cast<BulkLoadOp>(op);
+  return load ? cutIntoBoxes(load) : cutIntoBoxes(cast<BulkStoreOp>(op));
+}
+
+} // namespace weft::tile

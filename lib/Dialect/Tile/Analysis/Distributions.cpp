@@ -1,0 +1,138 @@
+#include "Dialect/Tile/Analysis/Distributions.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/IR/TypeUtilities.h"
+#include "llvm/Support/ScopedPrinter.h"
+
+using namespace mlir;
+
+namespace weft::tile {
+
+using Digit = Distribution::Digit;
+using Digits = Distribution::Digits;
+
+std::optional<Distribution> getDistribution(Value tile) {
+  auto type = dyn_cast<RankedTensorType>(tile.getType());
+  auto encoding =
+      type ? dyn_cast_if_present<DistributionAttr>(type.getEncoding())
+           : nullptr;
+  return encoding ? std::optional(encoding.getValue()) : std::nullopt;
+}
+
+RankedTensorType withDistribution(Type tile, const Distribution &distribution) {
+  return cast<RankedTensorType>(tile).cloneWithEncoding(
+      DistributionAttr::get(tile.getContext(), distribution));
+}
+
+Coord withRank(ArrayRef<int64_t> shape, size_t rank) {
+  Coord extents(rank - shape.size(), 1);
+  llvm::append_range(extents, shape);
+  return extents;
+}
+
+bool isPointwise(Operation *op) {
+  return isa_and_present<arith::ArithDialect, math::MathDialect>(
+             op->getDialect()) &&
+         op->hasTrait<OpTrait::Elementwise>();
+}
+
+MmaDistributions getFragments(MmaPlanAttr plan) {
+  int64_t m = plan.getShape()[0];
+  int64_t n = plan.getShape()[1];
+  int64_t k = plan.getShape()[2];
+  Digits wholeB{{n, 1, 1}, {k, 0, 1}};
+  const MatrixInstruction *instruction =
+      findMatrixInstruction(plan.getInstruction());
+  if (!instruction)
+    return {Distribution(2, {}, {{k, 1, 1}, {m, 0, 1}}),
+            Distribution(2, {}, wholeB),
+            Distribution(2, {}, {{n, 1, 1}, {m, 0, 1}})};
+  return {instruction->fragmentA(),
+          instruction->readsShared()
+              ? Distribution(2, {{instruction->threadCount()}}, wholeB)
+              : instruction->fragmentB(),
+          instruction->fragmentC(n)};
+}
+
+/// Lays `fragment` out over `units`, and repeats it until it covers `shape`.
+static Distribution repeat(const Distribution &fragment, const Digits &units,
+                           ArrayRef<int64_t> shape) {
+  Digits threads = fragment.threads();
+  llvm::append_range(threads, units);
+  Digits values = fragment.values();
+  Coord covered = Distribution(2, threads, values).shape();
+  for (int dim : {1, 0})
+    values.push_back(
+        {llvm::divideCeilSigned(shape[dim], covered[dim]), dim, covered[dim]});
+  return {2, threads, values};
+}
+
+static bool isSpelled(Type type, std::string_view name) {
+  return llvm::to_string(getElementTypeOrSelf(type)) == name;
+}
+
+bool takesOperandsOf(const MatrixInstruction &instruction, Operation *product) {
+  TypeRange types = product->getOperandTypes();
+  auto mma = dyn_cast<MmaOp>(product);
+  // Shared operands have no dead slots to mask.
+  return isSpelled(types[0], instruction.inputType) &&
+         isSpelled(types[1], instruction.inputType) &&
+         isSpelled(types[2], instruction.accumulatorType) &&
+         !(mma && (mma.getAUnsigned() || mma.getBUnsigned())) &&
+         (!instruction.readsShared() ||
+          getShapeOf(types[0])[1] % instruction.k == 0);
+}
+
+static bool fitsOp(MmaPlanAttr plan, Operation *product, const Target &target) {
+  const MatrixInstruction *instruction =
+      findMatrixInstruction(plan.getInstruction());
+  if (!instruction)
+    return isa<MmaOp>(product);
+  if (!llvm::is_contained(target.matrixInstructions, instruction->name) ||
+      !takesOperandsOf(*instruction, product) ||
+      instruction->readsShared() != isa<GroupMmaOp>(product))
+    return false;
+  ArrayRef<int64_t> c = getShapeOf(product->getResult(0).getType());
+  return isa<MmaOp>(product) ||
+         (c[0] % (plan.getShape()[0] * plan.getUnits()[0]) == 0 &&
+          c[1] % (plan.getShape()[1] * plan.getUnits()[1]) == 0);
+}
+
+FailureOr<MmaDistributions>
+getMmaDistributions(Operation *product, int64_t threads, const Target &target) {
+  auto plan = product->getAttrOfType<MmaPlanAttr>("plan");
+  if (!plan)
+    return product->emitOpError("has no plan; run --tile-plan first");
+  MmaDistributions fragments = getFragments(plan);
+  Digit rows{plan.getUnits()[0], 0, plan.getShape()[0]};
+  Digit columns{plan.getUnits()[1], 1, plan.getShape()[1]};
+  int64_t used = fragments.c.threadCount() * rows.size * columns.size;
+  if (!fitsOp(plan, product, target) || threads % used != 0)
+    return product->emitOpError() << "can't follow " << plan << " with "
+                                  << threads << " threads on " << target.name;
+  Digit spare{threads / used};
+  auto shapeOf = [&](unsigned operand) {
+    return getShapeOf(product->getOperand(operand).getType());
+  };
+  return MmaDistributions{
+      repeat(fragments.a, {{columns.size}, rows, spare}, shapeOf(0)),
+      repeat(fragments.b, {columns, {rows.size}, spare}, shapeOf(1)),
+      repeat(fragments.c, {columns, rows, spare}, shapeOf(2))};
+}
+
+Exchange getExchange(RedistributeOp op, const Target &target) {
+  std::optional<Distribution> from = getDistribution(op.getSource());
+  std::optional<Distribution> to = getDistribution(op);
+  if (!from || !to || from->threadCount() != to->threadCount())
+    return {};
+  Type element = op.getType().getElementType();
+  int64_t bits = element.isIndex() ? 64 : element.getIntOrFloatBitWidth();
+  bool shuffles = target.cheapShuffles && bits >= 8 && bits <= 32 &&
+                  to->threadCount() % target.subgroupSize == 0;
+  return planExchange(*from, *to, op.getType().getShape(),
+                      shuffles ? target.subgroupSize : 1,
+                      shuffles ? 32 / bits : 1);
+}
+
+} // namespace weft::tile

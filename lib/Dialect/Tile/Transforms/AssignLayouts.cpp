@@ -1,0 +1,291 @@
+#include "Dialect/Tile/Analysis/Distributions.h"
+#include "Dialect/Tile/Analysis/Launch.h"
+#include "Dialect/Tile/Analysis/Memory.h"
+#include "Dialect/Tile/Transforms/Passes.h"
+#include "Dialect/Tile/Transforms/Reloading.h"
+#include "Dialect/Tile/Transforms/TileClasses.h"
+
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+
+using namespace mlir;
+
+namespace weft::tile {
+
+#define GEN_PASS_DEF_TILEASSIGNLAYOUTS
+#include "Dialect/Tile/Transforms/Passes.h.inc"
+
+/// Memory moves in sectors of this size, and a subgroup's access in lines.
+constexpr int64_t kSectorBytes = 32;
+constexpr int64_t kLineBytes = 128;
+
+/// A tile whose elements are all alike suits any distribution, so it must not
+/// tie its users together.
+static void cloneUniformTiles(KernelOp kernel) {
+  kernel.walk([](Operation *op) {
+    if (!isa<arith::ConstantOp, BroadcastOp>(op) ||
+        !isa<TensorType>(op->getResult(0).getType()) ||
+        llvm::any_of(op->getOperandTypes(), llvm::IsaPred<TensorType>))
+      return;
+    OpBuilder builder(op);
+    while (op->getResult(0).hasNUsesOrMore(2))
+      op->use_begin()->set(builder.clone(*op)->getResult(0));
+  });
+}
+
+static void convertOperand(OpOperand &operand, const Distribution &wanted) {
+  if (getDistribution(operand.get()) == wanted)
+    return;
+  ImplicitLocOpBuilder builder(operand.getOwner()->getLoc(),
+                               operand.getOwner());
+  operand.set(RedistributeOp::create(
+      builder, withDistribution(operand.get().getType(), wanted),
+      operand.get()));
+}
+
+/// Makes `result` come out as `produced`, and leaves its users as they are.
+static void convertResult(Value result, const Distribution &produced) {
+  if (getDistribution(result) == produced)
+    return;
+  ImplicitLocOpBuilder builder(result.getLoc(), result.getContext());
+  builder.setInsertionPointAfterValue(result);
+  auto change = RedistributeOp::create(builder, result.getType(), result);
+  result.replaceAllUsesExcept(change, change);
+  result.setType(withDistribution(result.getType(), produced));
+}
+
+namespace {
+/// A load from, or store to, an argument.
+struct GlobalAccess {
+  Operation *op;
+  Contiguity contiguity;
+
+  Value getTile() const {
+    return isa<LoadOp>(op) ? op->getResult(0) : op->getOperand(0);
+  }
+  ShapedType getType() const { return cast<ShapedType>(getTile().getType()); }
+};
+
+class LayoutAssigner {
+public:
+  LayoutAssigner(KernelOp kernel, Target target, int64_t threads)
+      : kernel(kernel), target(std::move(target)), threads(threads),
+        classes(kernel) {}
+
+  LogicalResult run();
+
+private:
+  LogicalResult anchorPins();
+  LogicalResult anchorProducts();
+  void anchorMemory();
+  void reconcile(Operation *op);
+  bool isScattered(const GlobalAccess &access,
+                   const Distribution &current) const;
+  void coalesce(const GlobalAccess &access);
+
+  KernelOp kernel;
+  Target target;
+  int64_t threads;
+  TileClasses classes;
+  llvm::MapVector<Operation *, std::optional<MmaDistributions>> products;
+  SmallVector<GlobalAccess> accesses;
+};
+} // namespace
+
+LogicalResult LayoutAssigner::anchorPins() {
+  for (Value tile : classes.getTiles())
+    if (std::optional<Distribution> pinned = getDistribution(tile)) {
+      if (pinned->threadCount() != threads)
+        return emitError(tile.getLoc())
+               << "this tile is distributed over " << pinned->threadCount()
+               << " threads, but the kernel has " << threads;
+      classes.assign(tile, *pinned);
+    }
+  return success();
+}
+
+LogicalResult LayoutAssigner::anchorProducts() {
+  kernel.walk([&](Operation *op) {
+    if (isa<MmaOp, GroupMmaOp>(op))
+      products[op] = getMmaDistributions(op, threads, target);
+  });
+  for (auto &[op, needs] : products) {
+    if (!needs)
+      return failure();
+    classes.assign(op->getResult(0), needs->c);
+  }
+  classes.propagate();
+  for (auto &[op, needs] : products) {
+    // Each thread of an FMA product needs whole rows and columns. Only a tile
+    // that comes from memory a slice at a time can afford to be held so.
+    bool byFma = op->getAttrOfType<MmaPlanAttr>("plan").getInstruction() ==
+                 kFmaInstruction;
+    for (auto [operand, wanted] : {std::pair(op->getOperand(0), &needs->a),
+                                   std::pair(op->getOperand(1), &needs->b)})
+      if (isa<TensorType>(operand.getType()) &&
+          (!byFma || isReloadable(operand, op)))
+        classes.assign(operand, *wanted);
+    classes.propagate();
+  }
+  return success();
+}
+
+void LayoutAssigner::anchorMemory() {
+  kernel.walk([&](Operation *op) {
+    if (auto copy = dyn_cast<CopyOp>(op); copy && !copy.getDistribution()) {
+      ArrayRef<int64_t> shape = copy.getDestination().getType().getShape();
+      Contiguity source =
+          getContiguity(copy.getSource(), copy.getIndices(), shape);
+      copy.setDistributionAttr(DistributionAttr::get(
+          op->getContext(),
+          Distribution::blocked(shape, source.dim, source.width, threads)));
+    }
+    std::optional<TileTransfer> transfer = asTransfer(op);
+    if (transfer && isa<TensorType>(transfer->tile.getType()) &&
+        !isShared(transfer->memory.getType()))
+      accesses.push_back(
+          {op, getContiguity(transfer->memory, transfer->indices,
+                             getShapeOf(transfer->tile.getType()))});
+  });
+
+  // The largest tiles choose first, so that broadcasts follow their results.
+  std::multimap<std::pair<int64_t, int64_t>, const GlobalAccess *,
+                std::greater<>>
+      ranked;
+  for (const GlobalAccess &access : accesses)
+    ranked.emplace(
+        std::pair(access.getType().getNumElements(), access.contiguity.width),
+        &access);
+  for (const GlobalAccess *access : llvm::make_second_range(ranked)) {
+    classes.assign(access->getTile(),
+                   Distribution::blocked(access->getType().getShape(),
+                                         access->contiguity.dim,
+                                         access->contiguity.width, threads));
+    classes.propagate();
+  }
+  for (Value tile : llvm::reverse(classes.getTiles())) {
+    if (classes.isAssigned(tile))
+      continue;
+    ArrayRef<int64_t> shape = getShapeOf(tile.getType());
+    classes.assign(tile, Distribution::blocked(
+                             shape, static_cast<int>(shape.size()) - 1,
+                             kVectorBytes / getElementBytes(tile.getType()),
+                             threads));
+    classes.propagate();
+  }
+}
+
+/// Inserts the changes of distribution that `op` needs around it.
+void LayoutAssigner::reconcile(Operation *op) {
+  if (std::optional<MmaDistributions> needs = products.lookup(op)) {
+    for (auto [operand, wanted] : llvm::zip(
+             op->getOpOperands(), std::array{&needs->a, &needs->b, &needs->c}))
+      if (isa<TensorType>(operand.get().getType()))
+        convertOperand(operand, *wanted);
+    // The result of a group's product is readable only after its wait.
+    Value result = op->getResult(0);
+    Operation *wait =
+        isa<GroupMmaOp>(op) && result.hasOneUse() ? *op->user_begin() : nullptr;
+    if (isa_and_present<MmaWaitOp>(wait)) {
+      convertResult(wait->getResult(result.use_begin()->getOperandNumber()),
+                    needs->c);
+      result.setType(withDistribution(result.getType(), needs->c));
+    } else {
+      convertResult(result, needs->c);
+    }
+    return;
+  }
+  if (!isa<TransposeOp, BroadcastOp>(op))
+    return;
+  std::optional<Distribution> source = getDistribution(op->getOperand(0));
+  std::optional<Distribution> result = getDistribution(op->getResult(0));
+  if (!source || !result)
+    return;
+  if (auto transpose = dyn_cast<TransposeOp>(op))
+    return convertResult(transpose, source->transposed(transpose.getOrder()));
+  ArrayRef<int64_t> from = getShapeOf(op->getOperand(0).getType());
+  ArrayRef<int64_t> to = getShapeOf(op->getResult(0).getType());
+  if (std::optional<Distribution> wanted = result->beforeBroadcast(from, to))
+    convertOperand(op->getOpOperand(0), *wanted);
+  else
+    convertResult(op->getResult(0), source->afterBroadcast(from, to));
+}
+
+/// Whether `current` uses under a sector at a time, or a fraction of the width.
+bool LayoutAssigner::isScattered(const GlobalAccess &access,
+                                 const Distribution &current) const {
+  ShapedType type = access.getType();
+  if (type.getNumElements() < 4 * threads ||
+      current.valueCount() * threads > 2 * type.getNumElements())
+    return false;
+  int dim = access.contiguity.dim;
+  int64_t run = current.runLength(dim);
+  if (4 * run <= access.contiguity.width)
+    return true;
+  if (auto lanes = splitDigits(current.threads(), target.subgroupSize))
+    for (const Distribution::Digit &digit : lanes->first)
+      if (digit.dim == dim && digit.stride == run)
+        run *= digit.size;
+  return run < type.getDimSize(dim) &&
+         run * getElementBytes(type) < kSectorBytes;
+}
+
+void LayoutAssigner::coalesce(const GlobalAccess &access) {
+  std::optional<Distribution> current = getDistribution(access.getTile());
+  if (!current || !isScattered(access, *current))
+    return;
+  auto [dim, width, limit] = access.contiguity;
+  Distribution wanted =
+      Distribution::blocked(access.getType().getShape(), dim, width, threads);
+  // One line from each of several rows coalesces as well as one long row, and
+  // lets a swizzle spread a transposed access over all the banks.
+  int64_t lineThreads =
+      kLineBytes / (width * getElementBytes(access.getType()));
+  auto line = splitDigits(wanted.threads(), lineThreads);
+  if (line && line->first.size() == 1 && line->second.size() > 1 &&
+      line->second.front().dim == dim) {
+    std::rotate(line->second.begin(), line->second.begin() + 1,
+                line->second.end());
+    llvm::append_range(line->first, line->second);
+    wanted = Distribution(wanted.rank(), line->first, wanted.values());
+  }
+  if (isa<LoadOp>(access.op))
+    convertResult(access.getTile(), wanted);
+  else
+    convertOperand(access.op->getOpOperand(0), wanted);
+}
+
+LogicalResult LayoutAssigner::run() {
+  SmallVector<GlobalAccess> unpinned;
+  if (failed(anchorPins()) || failed(anchorProducts()))
+    return failure();
+  anchorMemory();
+  llvm::copy_if(accesses, std::back_inserter(unpinned),
+                [](const GlobalAccess &access) {
+                  return !getDistribution(access.getTile());
+                });
+  classes.apply();
+  kernel.walk([&](Operation *op) { reconcile(op); });
+  // Where shared memory is no faster, a scattered access beats a detour.
+  if (target.sharedBanks > 0)
+    for (const GlobalAccess &access : unpinned)
+      coalesce(access);
+  return success();
+}
+
+namespace {
+struct AssignLayoutsPass : impl::TileAssignLayoutsBase<AssignLayoutsPass> {
+  void runOnOperation() override {
+    KernelOp kernel = getOperation();
+    FailureOr<Target> target = getTarget(kernel);
+    FailureOr<int64_t> threads =
+        succeeded(target) ? getTileThreads(kernel) : FailureOr<int64_t>();
+    if (failed(threads))
+      return signalPassFailure();
+    cloneUniformTiles(kernel);
+    if (failed(LayoutAssigner(kernel, *target, *threads).run()))
+      signalPassFailure();
+  }
+};
+} // namespace
+
+} // namespace weft::tile

@@ -1,0 +1,257 @@
+// Matrix products, as issues of an instruction or as FMAs.
+
+#include "Dialect/Tile/Analysis/SharedLayout.h"
+#include "Dialect/Tile/Transforms/Distribute/Addressing.h"
+#include "Dialect/Tile/Transforms/Numbers.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+
+using namespace mlir;
+
+namespace weft::tile {
+
+/// The values of `tile` that make up `fragment` when it starts at `origin`.
+static SmallVector<int64_t> getFragmentValues(const Distribution &tile,
+                                              const Distribution &fragment,
+                                              const Coord &origin) {
+  return llvm::map_to_vector(
+      llvm::seq(fragment.valueCount()), [&](int64_t value) {
+        Coord coord = fragment.valueCoord(value);
+        return tile.valueOf(Coord{origin[0] + coord[0], origin[1] + coord[1]});
+      });
+}
+
+/// Calls `issue(m, n, k)` with the origin of each of the first unit's issues.
+static void forEachIssue(MmaPlanAttr plan, const MmaDistributions &tiles,
+                         auto issue) {
+  ArrayRef<int64_t> shape = plan.getShape();
+  for (int64_t k = 0; k < tiles.a.shape()[1]; k += shape[2])
+    for (int64_t m = 0; m < tiles.c.shape()[0];
+         m += shape[0] * plan.getUnits()[0])
+      for (int64_t n = 0; n < tiles.c.shape()[1];
+           n += shape[1] * plan.getUnits()[1])
+        issue(m, n, k);
+}
+
+static FailureOr<MmaDistributions> getTiles(Distributor &state, Operation *op) {
+  FailureOr<MmaDistributions> tiles =
+      getMmaDistributions(op, state.threads, state.target);
+  if (failed(tiles))
+    return failure();
+  for (auto [operand, wanted] : llvm::zip(
+           op->getOperands(), std::array{&tiles->a, &tiles->b, &tiles->c}))
+    if (!isShared(operand.getType()) && getDistribution(operand) != *wanted)
+      return emitMismatch(op);
+  return tiles;
+}
+
+/// A dead slot along K holds anything, and would be summed with the live ones.
+static Elements zeroDeadSlots(Distributor &state, Value operand, int dim) {
+  Elements elements = state.getElements(operand);
+  Distribution distribution = state.getDistributionOf(operand);
+  Coord live = distribution.shape();
+  live[dim] = getShapeOf(operand.getType())[dim];
+  if (live == distribution.shape())
+    return elements;
+  EdgeMasks masks(state, nullptr, {}, live, distribution);
+  Value zero = makeZero(state.builder, elements.front().getType());
+  for (auto [value, element] : llvm::enumerate(elements))
+    if (Value isLive =
+            masks.get(distribution.valueCoord(static_cast<int64_t>(value)))
+                .asMask(state.builder))
+      element =
+          state.builder.createOrFold<arith::SelectOp>(isLive, element, zero);
+  return elements;
+}
+
+static Elements multiplyByFmas(Distributor &state, MmaOp op,
+                               const MmaDistributions &tiles, Elements a,
+                               Elements b) {
+  ImplicitLocOpBuilder &builder = state.builder;
+  Type type = op.getType().getElementType();
+  for (Value &element : a)
+    element = convertNumber(builder, element, type, op.getAUnsigned());
+  for (Value &element : b)
+    element = convertNumber(builder, element, type, op.getBUnsigned());
+
+  int64_t width = isPaired(type) && tiles.c.valueCount() % 2 == 0 ? 2 : 1;
+  Elements sums = toVectors(builder, state.getElements(op.getC()), width);
+  for (int64_t k : llvm::seq(op.getA().getType().getDimSize(1)))
+    for (auto [index, sum] : llvm::enumerate(sums)) {
+      Elements left;
+      Elements right;
+      for (int64_t lane : llvm::seq(width)) {
+        Coord coord =
+            tiles.c.valueCoord(static_cast<int64_t>(index) * width + lane);
+        left.push_back(a[tiles.a.valueOf(Coord{coord[0], k})]);
+        right.push_back(b[tiles.b.valueOf(Coord{k, coord[1]})]);
+      }
+      Value factor = toVectors(builder, left, width).front();
+      sum = multiplyAdd(builder, factor,
+                        toVectors(builder, right, width).front(), sum);
+    }
+  return fromVectors(builder, sums);
+}
+
+/// Replaces the sums at `values` by what `issue` makes of their registers.
+static void accumulate(ImplicitLocOpBuilder &builder, Elements &sums,
+                       ArrayRef<int64_t> values,
+                       function_ref<ValueRange(ValueRange)> issue) {
+  Elements registers = toVectors(builder, pick(sums, values),
+                                 isPaired(sums.front().getType()) ? 2 : 1);
+  for (auto [value, sum] :
+       llvm::zip(values, fromVectors(builder, issue(registers))))
+    sums[value] = sum;
+}
+
+LogicalResult distribute(Distributor &state, MmaOp op) {
+  FailureOr<MmaDistributions> tiles = getTiles(state, op);
+  if (failed(tiles))
+    return failure();
+  Elements a = zeroDeadSlots(state, op.getA(), 1);
+  Elements b = zeroDeadSlots(state, op.getB(), 0);
+  MmaPlanAttr plan = op.getPlanAttr();
+  if (plan.getInstruction() == kFmaInstruction) {
+    Elements sums = multiplyByFmas(state, op, *tiles, a, b);
+    state.lowered[op] = sums;
+    return success();
+  }
+
+  ImplicitLocOpBuilder &builder = state.builder;
+  MmaDistributions fragments = getFragments(plan);
+  Elements sums = state.getElements(op.getC());
+  forEachIssue(plan, *tiles, [&](int64_t m, int64_t n, int64_t k) {
+    Elements left = toWords(
+        builder, pick(a, getFragmentValues(tiles->a, fragments.a, {m, k})));
+    Elements right = toWords(
+        builder, pick(b, getFragmentValues(tiles->b, fragments.b, {k, n})));
+    accumulate(builder, sums, getFragmentValues(tiles->c, fragments.c, {m, n}),
+               [&](ValueRange registers) {
+                 return ThreadMmaOp::create(builder, registers.getTypes(),
+                                            plan.getInstruction(), left, right,
+                                            registers)
+                     .getD();
+               });
+  });
+  state.lowered[op] = sums;
+  return success();
+}
+
+namespace {
+/// An operand that a group's instruction reads from shared memory.
+class SharedOperand {
+public:
+  /// `unitStart` is where this thread's group starts along `outerDim`, the
+  /// dimension that is not K.
+  static FailureOr<SharedOperand> get(Distributor &state, GroupMmaOp op,
+                                      int outerDim, const Int &unitStart);
+
+  bool isTransposed() const { return panels.contiguousDim == outerDim; }
+  Value describe(ImplicitLocOpBuilder &builder, const Coord &origin) const;
+
+private:
+  Value memory;
+  Value address;
+  SharedLayout layout;
+  Panels panels{};
+  int outerDim = 0;
+};
+} // namespace
+
+FailureOr<SharedOperand> SharedOperand::get(Distributor &state, GroupMmaOp op,
+                                            int outerDim,
+                                            const Int &unitStart) {
+  AllocOp buffer = getBuffer(op.getOperand(outerDim));
+  SharedOperand operand;
+  if (buffer)
+    operand.layout = getSharedLayout(buffer);
+  std::optional<Panels> panels =
+      buffer ? operand.layout.asPanels() : std::nullopt;
+  if (!panels || (panels->contiguousDim == outerDim &&
+                  op.getPlan().getShape()[outerDim] *
+                          operand.layout.elementBytes % panels->widthBytes !=
+                      0))
+    return op.emitOpError("needs its operands in panels that its issues start "
+                          "at; run --tile-allocate first");
+  Ints coord(2);
+  coord[outerDim] = unitStart;
+  operand.memory = state.getScalar(op.getOperand(outerDim));
+  operand.address =
+      getUnswizzledAddress(operand.layout, coord).asI32(state.builder);
+  operand.panels = *panels;
+  operand.outerDim = outerDim;
+  return operand;
+}
+
+Value SharedOperand::describe(ImplicitLocOpBuilder &builder,
+                              const Coord &origin) const {
+  // The leading stride is between panels and the other between groups of eight
+  // rows, except that they swap for a transposed operand with no swizzle.
+  int64_t leading =
+      layout.shape()[1 - panels.contiguousDim] * panels.widthBytes;
+  int64_t stride = 8 * panels.widthBytes;
+  if (isTransposed() && panels.swizzleBytes() == 0)
+    std::swap(leading, stride);
+  return DescriptorOp::create(builder, memory, address,
+                              layout.unswizzledBytes(origin), leading, stride,
+                              panels.swizzleBytes());
+}
+
+LogicalResult distribute(Distributor &state, GroupMmaOp op) {
+  FailureOr<MmaDistributions> tiles = getTiles(state, op);
+  if (failed(tiles))
+    return failure();
+  ImplicitLocOpBuilder &builder = state.builder;
+  MmaPlanAttr plan = op.getPlan();
+  MmaDistributions fragments = getFragments(plan);
+  // Descriptors live in uniform registers, so the group's number must be known
+  // to be uniform.
+  Int unit(
+      builder,
+      UniformOp::create(
+          builder,
+          (state.getThreadId() / fragments.c.threadCount()).asI32(builder)));
+  ArrayRef<int64_t> units = plan.getUnits();
+
+  std::optional<SharedOperand> a;
+  if (isShared(op.getA().getType())) {
+    a = SharedOperand::get(state, op, 0,
+                           unit / units[1] % units[0] * plan.getShape()[0]);
+    if (!a)
+      return failure();
+  }
+  FailureOr<SharedOperand> b =
+      SharedOperand::get(state, op, 1, unit % units[1] * plan.getShape()[1]);
+  if (failed(b))
+    return failure();
+
+  // Registers are packed before the first issue, whose fence covers them.
+  SmallVector<Elements> lefts;
+  forEachIssue(plan, *tiles, [&](int64_t m, int64_t, int64_t k) {
+    lefts.push_back(
+        a ? Elements{a->describe(builder, {m, k})}
+          : toWords(builder,
+                    pick(state.getElements(op.getA()),
+                         getFragmentValues(tiles->a, fragments.a, {m, k}))));
+  });
+  Elements sums = state.getElements(op.getC());
+  size_t issued = 0;
+  forEachIssue(plan, *tiles, [&](int64_t m, int64_t n, int64_t k) {
+    Value right = b->describe(builder, {k, n});
+    accumulate(builder, sums, getFragmentValues(tiles->c, fragments.c, {m, n}),
+               [&](ValueRange registers) {
+                 return ThreadGroupMmaOp::create(
+                            builder, registers.getTypes(),
+                            plan.getInstruction(), plan.getShape()[1],
+                            lefts[issued], right, registers,
+                            a && a->isTransposed(), b->isTransposed(),
+                            issued == 0, issued + 1 == lefts.size())
+                     .getD();
+               });
+    ++issued;
+  });
+  state.lowered[op] = sums;
+  return success();
+}
+
+} // namespace weft::tile

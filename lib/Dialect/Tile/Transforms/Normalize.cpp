@@ -1,0 +1,185 @@
+#include "Dialect/Tile/Analysis/Distributions.h"
+#include "Dialect/Tile/Analysis/SharedLayout.h"
+#include "Dialect/Tile/Analysis/Signature.h"
+#include "Dialect/Tile/Transforms/Numbers.h"
+#include "Dialect/Tile/Transforms/Passes.h"
+
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/TypeUtilities.h"
+#include "llvm/Support/ScopedPrinter.h"
+
+using namespace mlir;
+
+namespace weft::tile {
+
+#define GEN_PASS_DEF_TILENORMALIZE
+#include "Dialect/Tile/Transforms/Passes.h.inc"
+
+/// Far past any register file; a block's threads could only spill more.
+constexpr int64_t kMaxElementsPerThread = 512;
+constexpr int64_t kMaxTileRank = 6;
+
+static LogicalResult checkType(Operation *op, Type type, const Target &target) {
+  auto tile = dyn_cast<RankedTensorType>(type);
+  auto memory = dyn_cast<MemRefType>(type);
+  Type element = tile || memory ? getElementTypeOrSelf(type) : type;
+  bool isNumber =
+      isa<Float16Type, BFloat16Type, Float32Type, Float64Type, IndexType>(
+          element) ||
+      (element.isSignlessInteger() &&
+       llvm::is_contained({1U, 8U, 16U, 32U, 64U},
+                          element.getIntOrFloatBitWidth()));
+  if (!isNumber)
+    return op->emitOpError()
+           << "makes a value of type " << type
+           << "; kernels compute with scalars and tensors of i1, i8, i16, i32, "
+              "i64, index, f16, bf16, f32 and f64";
+  if (llvm::is_contained(target.missingTypes, llvm::to_string(element)))
+    return op->emitOpError() << "needs " << element << " arithmetic, which "
+                             << target.name << " lacks";
+  if (!tile && !isShared(type))
+    return success();
+
+  ArrayRef<int64_t> shape = getShapeOf(type);
+  if (shape.empty() || llvm::size(shape) > kMaxTileRank ||
+      llvm::any_of(shape, [](int64_t extent) { return extent < 1; }))
+    return op->emitOpError()
+           << "makes " << type << ", but a tile has 1 to " << kMaxTileRank
+           << " dimensions, each static and positive";
+  if (tile && tile.getEncoding() && !isa<DistributionAttr>(tile.getEncoding()))
+    return op->emitOpError(
+        "makes a tile whose encoding is no #tile.distribution");
+  if (auto encoding = dyn_cast_if_present<DistributionAttr>(
+          tile ? tile.getEncoding() : nullptr);
+      encoding && encoding.getValue().valueCount() > kMaxElementsPerThread)
+    return op->emitOpError() << "gives each thread more than "
+                             << kMaxElementsPerThread << " elements";
+  int64_t limit = target.maxThreads * kMaxElementsPerThread;
+  uint64_t elements = 1;
+  for (int64_t extent : shape)
+    elements = llvm::SaturatingMultiply<uint64_t>(elements, extent);
+  if (elements > static_cast<uint64_t>(limit))
+    return op->emitOpError()
+           << "makes " << type << ", but a tile on " << target.name
+           << " holds at most " << limit << " elements (" << target.maxThreads
+           << " threads of " << kMaxElementsPerThread << "); use smaller tiles";
+  return success();
+}
+
+static LogicalResult checkOp(Operation *op, const Target &target) {
+  bool isKnown =
+      isPointwise(op) ||
+      isa<ViewOp, LoadOp, StoreOp, BroadcastOp, TransposeOp, FmaOp, MmaOp,
+          RedistributeOp, AllocOp, arith::ConstantOp, memref::DimOp,
+          tensor::SplatOp, scf::ForallOp, scf::InParallelOp, scf::ForOp,
+          scf::IfOp, scf::WhileOp, scf::YieldOp, scf::ConditionOp>(op);
+  if (isa<cf::AssertOp>(op) && !isa<KernelOp>(op->getParentOp()))
+    return op->emitOpError(
+        "must be at the kernel's top level, where the host checks it");
+  if (!isKnown && !isa<cf::AssertOp>(op))
+    return op->emitOpError("can't be compiled in a kernel, which takes the "
+                           "tile dialect's portable "
+                           "ops, 'arith', 'math', 'memref.dim', 'tensor.splat' "
+                           "and 'scf' loops and conditions");
+  for (Type type : op->getResultTypes())
+    if (failed(checkType(op, type, target)))
+      return failure();
+
+  if (auto constant = dyn_cast<arith::ConstantOp>(op);
+      constant && isa<TensorType>(constant.getType()) &&
+      !isa<SplatElementsAttr>(constant.getValue()))
+    return op->emitOpError(
+        "has elements that differ; pass them in an argument");
+  if (auto extent = dyn_cast<memref::DimOp>(op)) {
+    std::optional<int64_t> dim = extent.getConstantIndex();
+    if (!dim || *dim < 0 ||
+        *dim >= llvm::size(getShapeOf(extent.getSource().getType())))
+      return op->emitOpError(
+          "needs a constant dimension within the memref's rank");
+  }
+  if (auto view = dyn_cast<ViewOp>(op); view && isShared(view.getType()))
+    return op->emitOpError(
+        "can't take part of shared memory; index the buffer");
+  if (auto buffer = dyn_cast<AllocOp>(op); buffer && buffer.getStaged())
+    return op->emitOpError("is staged, which only a pipeline's buffer may be");
+  return success();
+}
+
+static void lowerFma(FmaOp fma) {
+  ImplicitLocOpBuilder builder(fma.getLoc(), fma);
+  Type working = fma.getWorkingType();
+  auto prepare = [&](Value operand, bool isUnsigned) {
+    Value converted = convertNumber(builder, operand, working, isUnsigned);
+    Type full = withElement(fma.getType(), working);
+    return converted.getType() == full
+               ? converted
+               : BroadcastOp::create(builder, full, converted);
+  };
+  Value a = prepare(fma.getA(), fma.getAUnsigned());
+  Value b = prepare(fma.getB(), fma.getBUnsigned());
+  Value sum =
+      multiplyAdd(builder, a, b, prepare(fma.getC(), fma.getCUnsigned()));
+  fma.replaceAllUsesWith(
+      convertNumber(builder, sum, getElementTypeOrSelf(fma.getType()), false));
+  fma.erase();
+}
+
+/// Matrix instructions read either order from memory for free.
+static void foldIntoLoad(TransposeOp transpose) {
+  auto load = transpose.getSource().getDefiningOp<LoadOp>();
+  if (!load || !load->hasOneUse() || isShared(load.getSource().getType()) ||
+      getDistribution(load) || getDistribution(transpose) ||
+      !llvm::all_of(transpose->getUsers(), llvm::IsaPred<MmaOp>))
+    return;
+  auto rank = static_cast<int64_t>(load.getIndices().size());
+  int64_t leading = rank - transpose.getType().getRank();
+  SmallVector<int64_t> order = llvm::to_vector(llvm::seq(leading));
+  for (int64_t dim : transpose.getOrder())
+    order.push_back(leading + dim);
+
+  ImplicitLocOpBuilder builder(load.getLoc(), load);
+  load.getSourceMutable().assign(ViewOp::create(
+      builder, load.getSource(), SmallVector<Subscript>(rank), order));
+  load.getIndicesMutable().assign(llvm::map_to_vector(
+      order, [&](int64_t dim) -> Value { return load.getIndices()[dim]; }));
+  load.getResult().setType(transpose.getType());
+  transpose.replaceAllUsesWith(load.getResult());
+  transpose.erase();
+}
+
+namespace {
+struct NormalizePass : impl::TileNormalizeBase<NormalizePass> {
+  void runOnOperation() override {
+    KernelOp kernel = getOperation();
+    FailureOr<Target> target = getTarget(kernel);
+    if (failed(target) ||
+        kernel.getBody()
+            ->walk<WalkOrder::PreOrder>(
+                [&](Operation *op) { return WalkResult(checkOp(op, *target)); })
+            .wasInterrupted() ||
+        failed(getSignature(kernel)))
+      return signalPassFailure();
+
+    kernel.walk([](Operation *op) {
+      // Passes prove this; a kernel can't claim it.
+      op->removeAttr(kInBoundsAttr);
+      if (isa<cf::AssertOp>(op)) {
+        op->erase();
+      } else if (auto splat = dyn_cast<tensor::SplatOp>(op)) {
+        ImplicitLocOpBuilder builder(op->getLoc(), op);
+        op->replaceAllUsesWith(
+            BroadcastOp::create(builder, splat.getType(), splat.getInput()));
+        op->erase();
+      } else if (auto fma = dyn_cast<FmaOp>(op)) {
+        lowerFma(fma);
+      } else if (auto transpose = dyn_cast<TransposeOp>(op)) {
+        foldIntoLoad(transpose);
+      }
+    });
+  }
+};
+} // namespace
+
+} // namespace weft::tile

@@ -1,0 +1,132 @@
+#include "Dialect/Tile/Analysis/Distributions.h"
+#include "Dialect/Tile/Analysis/Launch.h"
+#include "Dialect/Tile/Analysis/Memory.h"
+#include "Dialect/Tile/Analysis/SharedLayout.h"
+#include "Dialect/Tile/Transforms/Passes.h"
+#include "Dialect/Tile/Transforms/PlanProducts.h"
+#include "Dialect/Tile/Transforms/Staging.h"
+
+using namespace mlir;
+
+namespace weft::tile {
+
+#define GEN_PASS_DEF_TILEPLAN
+#include "Dialect/Tile/Transforms/Passes.h.inc"
+
+/// Left free for barriers, alignment and changes of distribution.
+constexpr int64_t kReservedSharedBytes = int64_t{3} * 1024;
+/// Operand stages that a result's buffers may not crowd out.
+constexpr int64_t kWantedStages = 3;
+constexpr int64_t kMaxWordsPerThread = 32;
+
+static int64_t getTileBytes(Value tile) {
+  return cast<ShapedType>(tile.getType()).getNumElements() *
+         getElementBytes(tile.getType());
+}
+
+/// The shared memory that staging `tile` takes: it may have several leaves.
+static int64_t getStagingBytes(Value tile) {
+  Operation *op = tile.getDefiningOp();
+  int64_t leaves = 0;
+  if (op && op->hasOneUse() && (isPointwise(op) || isa<TransposeOp>(op)))
+    for (Value operand : op->getOperands())
+      if (isa<TensorType>(operand.getType()))
+        leaves += getStagingBytes(operand);
+  return std::max<int64_t>(leaves, llvm::alignTo(getTileBytes(tile), 1024));
+}
+
+/// Enough threads that each has a few wide accesses of the largest tile.
+static int64_t chooseThreadsForTile(Type tile, const Target &target) {
+  int64_t words = getTileWords(tile);
+  int64_t threads = target.preferredThreads;
+  while (threads > target.subgroupSize && threads * kVectorBytes > words * 4)
+    threads /= 2;
+  while (2 * threads <= target.maxThreads &&
+         threads * kMaxWordsPerThread < words)
+    threads *= 2;
+  return threads;
+}
+
+namespace {
+struct PlanPass : impl::TilePlanBase<PlanPass> {
+  void runOnOperation() override {
+    KernelOp kernel = getOperation();
+    FailureOr<Target> found = getTarget(kernel);
+    if (failed(found))
+      return signalPassFailure();
+    target = *found;
+
+    SmallVector<MmaOp> products;
+    kernel.walk([&](MmaOp mma) { products.push_back(mma); });
+    int64_t operandBytes = 0;
+    for (MmaOp mma : products)
+      operandBytes += getStagingBytes(mma.getA()) + getStagingBytes(mma.getB());
+    int64_t budget = target.maxSharedBytes - kReservedSharedBytes -
+                     packSharedMemory(kernel, target).bytes;
+    canStage = target.sharedBanks > 0 && operandBytes <= budget;
+
+    FailureOr<int64_t> threads = decideThreads(products);
+    if (failed(threads))
+      return signalPassFailure();
+    kernel->setAttr(kThreadsAttr, Builder(kernel).getI64IntegerAttr(*threads));
+
+    for (MmaOp mma : products)
+      if (!mma.getPlan())
+        mma.setPlanAttr(choosePlan(mma, *threads, canStage, target));
+    if (!canStage)
+      return;
+    for (MmaOp mma : products)
+      stageOperands(mma, target);
+    if (!kernel.walk([](GroupMmaOp) { return WalkResult::interrupt(); })
+             .wasInterrupted())
+      return;
+    budget -= kWantedStages * operandBytes;
+    SmallVector<StoreOp> stores;
+    kernel.walk([&](StoreOp store) { stores.push_back(store); });
+    for (StoreOp store : stores)
+      if (target.bulkCopies && !isShared(store.getDestination().getType()))
+        budget -= stageResult(store, budget);
+  }
+
+  /// Follows a pin, or else the largest product, or else the largest tile.
+  FailureOr<int64_t> decideThreads(ArrayRef<MmaOp> products) {
+    KernelOp kernel = getOperation();
+    std::optional<int64_t> threads;
+    if (kernel->hasAttr(kThreadsAttr)) {
+      threads = getTileThreads(kernel);
+      if (!threads)
+        return failure();
+    }
+    Type largest = RankedTensorType::get({1}, Builder(kernel).getI32Type());
+    kernel.walk([&](Operation *op) {
+      for (Value result : op->getResults()) {
+        if (std::optional<Distribution> pinned = getDistribution(result);
+            pinned && !threads)
+          threads = pinned->threadCount();
+        if (isa<TensorType>(result.getType()) &&
+            getTileWords(result.getType()) > getTileWords(largest))
+          largest = result.getType();
+      }
+    });
+    if (threads && *threads > target.maxThreads)
+      return emitError(kernel.getLoc())
+             << "the kernel is pinned to " << *threads
+             << " threads, but a block on " << target.name << " has at most "
+             << target.maxThreads;
+    if (threads)
+      return *threads;
+    if (products.empty())
+      return chooseThreadsForTile(largest, target);
+
+    MmaOp biggest = *llvm::max_element(products, [](MmaOp a, MmaOp b) {
+      return getTileWords(a.getType()) < getTileWords(b.getType());
+    });
+    return chooseThreads(biggest, canStage, target);
+  }
+
+  Target target;
+  bool canStage = false;
+};
+} // namespace
+
+} // namespace weft::tile

@@ -1,0 +1,279 @@
+#include "Dialect/Tile/Analysis/BulkCopies.h"
+#include "Dialect/Tile/Analysis/Distributions.h"
+#include "Dialect/Tile/Analysis/Launch.h"
+#include "Dialect/Tile/Analysis/Memory.h"
+#include "Dialect/Tile/Analysis/SharedLayout.h"
+#include "Dialect/Tile/Transforms/Passes.h"
+#include "Dialect/Tile/Transforms/PlanProducts.h"
+#include "Dialect/Tile/Transforms/Staging.h"
+
+#include "mlir/IR/IRMapping.h"
+
+using namespace mlir;
+
+namespace weft::tile {
+
+#define GEN_PASS_DEF_TILESPECIALIZE
+#include "Dialect/Tile/Transforms/Passes.h.inc"
+
+/// More would hide no more latency.
+constexpr int64_t kMaxStages = 8;
+/// Registers are traded, and wgmma issued, by groups of four subgroups.
+constexpr int64_t kSubgroupsPerGroup = 4;
+
+namespace {
+/// Copies that fill the stages of one pipe together.
+struct Feed {
+  SmallVector<CopyOp> copies;
+  SmallVector<AllocOp> buffers;
+  /// The last op in the copies' block that reads the buffers.
+  Operation *lastReader;
+  int depth = 0;
+  TypedValue<PipeType> pipe;
+};
+} // namespace
+
+/// Copies in one block share a pipe if nothing needs one before the next
+/// starts.
+static SmallVector<Feed> groupIntoFeeds(ArrayRef<CopyOp> copies) {
+  SmallVector<Feed> feeds;
+  Operation *firstReader = nullptr;
+  for (CopyOp copy : copies) {
+    if (!firstReader || firstReader->getBlock() != copy->getBlock() ||
+        firstReader->isBeforeInBlock(copy)) {
+      feeds.push_back({.lastReader = copy});
+      firstReader = nullptr;
+      for (Operation *op = copy; (op = op->getParentOfType<scf::ForOp>());)
+        ++feeds.back().depth;
+    }
+    Feed &feed = feeds.back();
+    feed.copies.push_back(copy);
+    feed.buffers.push_back(getBuffer(copy.getDestination()));
+    for (Operation *user : feed.buffers.back()->getUsers()) {
+      Operation *reader = copy->getBlock()->findAncestorOpInBlock(*user);
+      if (reader != copy &&
+          (!firstReader || reader->isBeforeInBlock(firstReader)))
+        firstReader = reader;
+      if (feed.lastReader->isBeforeInBlock(reader))
+        feed.lastReader = reader;
+    }
+  }
+  return feeds;
+}
+
+/// The innermost feeds get as many stages as fit; others change rarely.
+static void chooseStages(KernelOp kernel, MutableArrayRef<Feed> feeds,
+                         const Target &target) {
+  int innermost = llvm::max_element(feeds, [](const Feed &a, const Feed &b) {
+                    return a.depth < b.depth;
+                  })->depth;
+  for (int64_t stages = kMaxStages; stages > 0; --stages) {
+    for (Feed &feed : feeds) {
+      int64_t count = feed.depth == innermost ? stages : 1;
+      feed.pipe.getDefiningOp<PipeOp>().setStages(count);
+      for (AllocOp buffer : feed.buffers)
+        setStageCount(buffer, count);
+    }
+    if (packSharedMemory(kernel, target).bytes <= target.maxSharedBytes)
+      return;
+  }
+}
+
+/// Repeats the part of `block` that `slice` needs, with bulk loads for copies.
+static void buildProducer(ImplicitLocOpBuilder &builder, Block &block,
+                          const ScalarSlice &slice, ArrayRef<Feed> feeds,
+                          IRMapping &mapping);
+
+static void repeatControlFlow(ImplicitLocOpBuilder &builder, Operation *op,
+                              const ScalarSlice &slice, ArrayRef<Feed> feeds,
+                              IRMapping &mapping) {
+  SmallVector<Value> results =
+      llvm::filter_to_vector(ValueRange(op->getResults()), [&](Value result) {
+        return slice.values.contains(result);
+      });
+  auto pickNeeded = [&](ValueRange values) {
+    return llvm::map_to_vector(results, [&](Value result) {
+      return mapping.lookupOrDefault(
+          values[cast<OpResult>(result).getResultNumber()]);
+    });
+  };
+  auto loop = dyn_cast<scf::ForOp>(op);
+  OperationState state(op->getLoc(), op->getName());
+  for (Value operand :
+       op->getOperands().take_front(loop ? loop.getNumControlOperands() : 1))
+    state.addOperands(mapping.lookupOrDefault(operand));
+  if (loop)
+    state.addOperands(pickNeeded(loop.getInitArgs()));
+  state.addTypes(ValueRange(results).getTypes());
+  state.addAttributes(op->getAttrs());
+  for (Region &region : op->getRegions()) {
+    Region *repeated = state.addRegion();
+    if (region.empty())
+      continue;
+    OpBuilder::InsertionGuard guard(builder);
+    Block *body = builder.createBlock(repeated);
+    for (BlockArgument argument : region.getArguments())
+      if (argument == loop.getInductionVar() || slice.values.contains(argument))
+        mapping.map(argument,
+                    body->addArgument(argument.getType(), argument.getLoc()));
+    buildProducer(builder, region.front(), slice, feeds, mapping);
+    scf::YieldOp::create(
+        builder, pickNeeded(region.front().getTerminator()->getOperands()));
+  }
+  mapping.map(results, builder.OpBuilder::create(state)->getResults());
+}
+
+static void fillStage(ImplicitLocOpBuilder &builder, const Feed &feed,
+                      IRMapping &mapping) {
+  int64_t bytes = 0;
+  for (AllocOp buffer : feed.buffers)
+    bytes += llvm::product_of(buffer.getType().getShape().drop_front()) *
+             getElementBytes(buffer.getType());
+  Value stage = PipeAcquireOp::create(builder, feed.pipe, bytes);
+  for (auto [original, staged] : llvm::zip(feed.copies, feed.buffers)) {
+    CopyOp copy = original;
+    builder.setLoc(copy.getLoc());
+    Value destination = getStage(builder, staged, stage);
+    BulkRegion region = getBulkRegion(copy.getSource(), copy.getIndices(),
+                                      getShapeOf(destination.getType()))
+                            .value_or(BulkRegion());
+    for (Value &index : region.indices)
+      index = mapping.lookupOrDefault(index);
+    BulkLoadOp::create(builder, region.array, region.indices, region.dims,
+                       destination, feed.pipe, stage);
+  }
+}
+
+static void buildProducer(ImplicitLocOpBuilder &builder, Block &block,
+                          const ScalarSlice &slice, ArrayRef<Feed> feeds,
+                          IRMapping &mapping) {
+  for (Operation &op : block) {
+    if (!slice.ops.contains(&op))
+      continue;
+    if (op.getNumRegions() != 0)
+      repeatControlFlow(builder, &op, slice, feeds, mapping);
+    else if (!isa<CopyOp>(op))
+      builder.clone(op, mapping);
+    for (const Feed &feed : feeds)
+      if (feed.copies.back() == &op)
+        fillStage(builder, feed, mapping);
+  }
+}
+
+/// If the feed's loop only accumulates one product, waits for that product an
+/// iteration late, so that the next starts before it ends.
+static bool overlapProducts(const Feed &feed, MmaWaitOp wait) {
+  auto mma = dyn_cast<GroupMmaOp>(feed.lastReader);
+  auto loop = dyn_cast<scf::ForOp>(feed.lastReader->getParentOp());
+  auto pipe = feed.pipe.getDefiningOp<PipeOp>();
+  auto isFed = [&](Value operand) {
+    return isShared(operand.getType()) &&
+           llvm::is_contained(feed.buffers, getBuffer(operand));
+  };
+  if (!mma || !loop || !wait || pipe.getStages() < 2 || !isFed(mma.getA()) ||
+      !isFed(mma.getB()) || !mma.getC().hasOneUse() || !wait->hasOneUse() ||
+      wait.getAccumulators() != ValueRange(mma.getResult()))
+    return false;
+  auto carried = dyn_cast<BlockArgument>(mma.getC());
+  OpOperand *yielded =
+      carried ? loop.getTiedLoopYieldedValue(carried) : nullptr;
+  int products = 0;
+  loop.walk([&](GroupMmaOp) { ++products; });
+  if (!yielded || yielded->get() != wait.getResult(0) || products != 1)
+    return false;
+
+  yielded->set(mma);
+  ImplicitLocOpBuilder builder(wait.getLoc(), wait);
+  MmaWaitOp::create(builder, TypeRange(), 1, ValueRange());
+  PipeReleaseOp::create(builder, pipe, 1);
+  wait.erase();
+  builder.setInsertionPointAfter(loop);
+  Value sum = loop.getTiedLoopResult(carried);
+  auto last = MmaWaitOp::create(builder, sum.getType(), 0, sum);
+  sum.replaceAllUsesExcept(last.getResult(0), last);
+  PipeReleaseOp::create(builder, pipe, 0);
+  return true;
+}
+
+static void consumeStage(const Feed &feed) {
+  CopyOp last = feed.copies.back();
+  ImplicitLocOpBuilder builder(last.getLoc(), last);
+  Value stage = PipeWaitOp::create(builder, feed.pipe);
+  for (AllocOp buffer : feed.buffers) {
+    Value view = getStage(builder, buffer, stage);
+    buffer.getResult().replaceUsesWithIf(
+        view, [](OpOperand &use) { return !isa<ViewOp>(use.getOwner()); });
+  }
+  auto wait = dyn_cast_if_present<MmaWaitOp>(feed.lastReader->getNextNode());
+  if (!overlapProducts(feed, wait)) {
+    builder.setInsertionPointAfter(wait ? wait.getOperation()
+                                        : feed.lastReader);
+    PipeReleaseOp::create(builder, feed.pipe, 0);
+  }
+  for (CopyOp copy : feed.copies)
+    copy.erase();
+}
+
+static void specialize(KernelOp kernel, ArrayRef<CopyOp> copies,
+                       int64_t threads, const Target &target) {
+  ScalarSlice slice;
+  for (CopyOp copy : copies)
+    if (std::optional<BulkRegion> region =
+            getBulkRegion(copy.getSource(), copy.getIndices(),
+                          copy.getDestination().getType().getShape()))
+      (void)slice.add(copy, region->indices);
+  SmallVector<Feed> feeds = groupIntoFeeds(copies);
+
+  int64_t producers = kSubgroupsPerGroup * target.subgroupSize;
+  auto builder =
+      ImplicitLocOpBuilder::atBlockEnd(kernel.getLoc(), kernel.getBody());
+  auto [consumerRegisters, producerRegisters] =
+      getRoleRegisters(threads, producers, target);
+  auto roles = RolesOp::create(builder, producers, nullptr);
+  if (consumerRegisters != producerRegisters)
+    roles.setRegisters(
+        ArrayRef<int32_t>({static_cast<int32_t>(producerRegisters),
+                           static_cast<int32_t>(consumerRegisters)}));
+  Block &consumers = roles.getConsumers().emplaceBlock();
+  consumers.getOperations().splice(
+      consumers.end(), kernel.getBody()->getOperations(),
+      kernel.getBody()->begin(), roles->getIterator());
+
+  builder.setInsertionPoint(roles);
+  for (Feed &feed : feeds) {
+    feed.pipe = PipeOp::create(builder, builder.getType<PipeType>(), 1,
+                               target.subgroupSize, nullptr);
+    for (AllocOp buffer : feed.buffers)
+      buffer->moveBefore(roles);
+  }
+  chooseStages(kernel, feeds, target);
+
+  IRMapping mapping;
+  builder.setInsertionPointToStart(&roles.getProducer().emplaceBlock());
+  buildProducer(builder, consumers, slice, feeds, mapping);
+  llvm::for_each(feeds, consumeStage);
+}
+
+namespace {
+struct SpecializePass : impl::TileSpecializeBase<SpecializePass> {
+  void runOnOperation() override {
+    KernelOp kernel = getOperation();
+    FailureOr<Target> target = getTarget(kernel);
+    FailureOr<int64_t> threads =
+        succeeded(target) ? getTileThreads(kernel) : FailureOr<int64_t>();
+    if (failed(threads))
+      return signalPassFailure();
+    SmallVector<CopyOp> copies = getBulkLoads(kernel, *target);
+    if (copies.empty())
+      return;
+    if (!kernel.getBody()->getOps<scf::ForallOp>().empty()) {
+      emitError(kernel.getLoc(),
+                "the kernel still has its tile space; run --tile-walk first");
+      return signalPassFailure();
+    }
+    specialize(kernel, copies, *threads, *target);
+  }
+};
+} // namespace
+
+} // namespace weft::tile

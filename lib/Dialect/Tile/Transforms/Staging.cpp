@@ -1,0 +1,205 @@
+#include "Dialect/Tile/Transforms/Staging.h"
+
+#include "Dialect/Tile/Analysis/BulkCopies.h"
+#include "Dialect/Tile/Analysis/Distributions.h"
+#include "Dialect/Tile/Analysis/IndexFacts.h"
+#include "Dialect/Tile/Analysis/Memory.h"
+#include "Dialect/Tile/Analysis/SharedLayout.h"
+#include "Dialect/Tile/Transforms/Int.h"
+
+#include "mlir/Dialect/SCF/IR/SCF.h"
+
+using namespace mlir;
+
+namespace weft::tile {
+
+constexpr int64_t kMinCopyBytes = 4;
+/// Two of these leave room for four stages of the largest operands.
+constexpr int64_t kMaxChunkBytes = int64_t{16} * 1024;
+
+static SmallVector<Value> getIndices(ImplicitLocOpBuilder &builder, Type tile,
+                                     ArrayRef<int64_t> origin) {
+  SmallVector<int64_t> numbers(origin);
+  numbers.resize(getShapeOf(tile).size());
+  return llvm::map_to_vector(
+      numbers, [&](int64_t number) { return Int(number).asIndex(builder); });
+}
+
+void storeToBuffer(ImplicitLocOpBuilder &builder, Value tile, Value buffer,
+                   ArrayRef<int64_t> origin) {
+  StoreOp::create(builder, tile, buffer,
+                  getIndices(builder, tile.getType(), origin));
+}
+
+Value loadFromBuffer(ImplicitLocOpBuilder &builder, Type tile, Value buffer,
+                     ArrayRef<int64_t> origin) {
+  return LoadOp::create(builder, tile, buffer,
+                        getIndices(builder, tile, origin), nullptr);
+}
+
+void setStageCount(AllocOp buffer, int64_t count) {
+  SmallVector<int64_t> shape(buffer.getType().getShape());
+  if (!buffer.getStaged()) {
+    shape.insert(shape.begin(), count);
+    buffer.setStaged(true);
+    if (std::optional<uint64_t> dim = buffer.getContiguousDim())
+      buffer.setContiguousDim(*dim + 1);
+  }
+  shape.front() = count;
+  buffer.getResult().setType(MemRefType::get(
+      shape, buffer.getType().getElementType(), MemRefLayoutAttrInterface(),
+      buffer.getType().getMemorySpace()));
+}
+
+Value getStage(ImplicitLocOpBuilder &builder, AllocOp buffer, Value stage) {
+  SmallVector<Subscript> subscripts(buffer.getType().getRank());
+  subscripts.front().offset = stage;
+  return ViewOp::create(builder, buffer, subscripts);
+}
+
+static bool isStageable(LoadOp load) {
+  return load && load->hasOneUse() && !isShared(load.getSource().getType());
+}
+
+/// Makes `load` fill a new buffer. The caller replaces its one use.
+static AllocOp fillBuffer(LoadOp load, const Target &target) {
+  ImplicitLocOpBuilder builder(load.getLoc(), load);
+  auto type = cast<RankedTensorType>(load.getType());
+  Contiguity source =
+      getContiguity(load.getSource(), load.getIndices(), type.getShape());
+  auto buffer =
+      AllocOp::create(builder, type.getShape(), type.getElementType());
+  buffer.setContiguousDim(source.dim);
+  buffer.setSwizzleAttr(load->getAttrOfType<SwizzleAttr>(kSwizzleAttr));
+  if (target.asyncCopies && !load.getPadding() && !getDistribution(load) &&
+      source.width * getElementBytes(type) >= kMinCopyBytes &&
+      !isWritten(getRoot(load.getSource())))
+    CopyOp::create(builder, load.getSource(), load.getIndices(), buffer,
+                   /*async=*/false, nullptr);
+  else
+    storeToBuffer(builder, builder.clone(*load)->getResult(0), buffer);
+  return buffer;
+}
+
+/// Stages the full-size loads that `tile` is computed from.
+static void stageLeaves(Value tile, const Target &target) {
+  Operation *op = tile.getDefiningOp();
+  if (auto load = tile.getDefiningOp<LoadOp>(); isStageable(load)) {
+    AllocOp buffer = fillBuffer(load, target);
+    ImplicitLocOpBuilder builder(load.getLoc(), load);
+    load.replaceAllUsesWith(loadFromBuffer(builder, load.getType(), buffer));
+    load.erase();
+  } else if (op && op->hasOneUse() &&
+             (isPointwise(op) || isa<TransposeOp>(op))) {
+    for (OpOperand &operand : op->getOpOperands())
+      if (isa<TensorType>(operand.get().getType()))
+        stageLeaves(operand.get(), target);
+  }
+}
+
+/// A buffer that holds `tile`, for a matrix instruction to read.
+static Value toBuffer(Value tile, MmaOp mma, const Target &target) {
+  if (auto load = tile.getDefiningOp<LoadOp>(); isStageable(load))
+    return fillBuffer(load, target);
+  ImplicitLocOpBuilder builder(mma.getLoc(), mma);
+  builder.setInsertionPointAfterValue(tile);
+  auto type = cast<RankedTensorType>(tile.getType());
+  Value buffer =
+      AllocOp::create(builder, type.getShape(), type.getElementType());
+  storeToBuffer(builder, tile, buffer);
+  return buffer;
+}
+
+void stageOperands(MmaOp mma, const Target &target) {
+  const MatrixInstruction *instruction =
+      findMatrixInstruction(mma.getPlanAttr().getInstruction());
+  if (!instruction || !instruction->readsShared()) {
+    stageLeaves(mma.getA(), target);
+    stageLeaves(mma.getB(), target);
+    return;
+  }
+  bool loadsA = isStageable(mma.getA().getDefiningOp<LoadOp>());
+  if (!loadsA)
+    stageLeaves(mma.getA(), target);
+  Value a = loadsA ? toBuffer(mma.getA(), mma, target) : mma.getA();
+  Value b = toBuffer(mma.getB(), mma, target);
+  ImplicitLocOpBuilder builder(mma.getLoc(), mma);
+  Value started =
+      GroupMmaOp::create(builder, a, b, mma.getC(), mma.getPlanAttr());
+  mma->replaceAllUsesWith(
+      MmaWaitOp::create(builder, started.getType(), 0, started));
+
+  SmallVector<Value> operands{mma.getA(), mma.getB()};
+  mma.erase();
+  for (Value operand : operands)
+    if (operand.use_empty())
+      operand.getDefiningOp()->erase();
+}
+
+int64_t stageResult(StoreOp store, int64_t budget) {
+  ArrayRef<int64_t> shape = getShapeOf(store.getValue().getType());
+  std::optional<BulkRegion> region =
+      getBulkRegion(store.getDestination(), store.getIndices(), shape);
+  auto kernel = store->getParentOfType<KernelOp>();
+  // The engine's writes are ordered with no other access, its own included, and
+  // it takes no negative coordinate.
+  if (!region || store->getParentOfType<scf::ForOp>() ||
+      store->getParentOfType<scf::WhileOp>() ||
+      !llvm::all_of(region->indices, isNonNegative) ||
+      llvm::any_of(getAccesses(kernel), [&](const Access &access) {
+        return access.op != store &&
+               llvm::is_contained(getAliases(region->array), access.root);
+      }))
+    return 0;
+
+  int dim =
+      getContiguity(store.getDestination(), store.getIndices(), shape).dim;
+  int64_t elementBytes = getElementBytes(store.getValue().getType());
+  int64_t width = 128;
+  while (shape[dim] * elementBytes % width != 0 ||
+         (width > 32 && width * shape[1 - dim] > kMaxChunkBytes))
+    width /= 2;
+  SmallVector<int64_t> chunk(shape);
+  chunk[dim] = width / elementBytes;
+  int64_t chunks = shape[dim] / chunk[dim];
+  int64_t stages = std::min<int64_t>(chunks, 2);
+  int64_t bytes = stages * width * shape[1 - dim];
+  if (bytes > budget)
+    return 0;
+
+  auto builder =
+      ImplicitLocOpBuilder::atBlockBegin(store.getLoc(), kernel.getBody());
+  auto buffer = AllocOp::create(
+      builder, chunk, store.getDestination().getType().getElementType());
+  buffer.setContiguousDim(dim);
+  setStageCount(buffer, stages);
+  // A block must outlive the engine's reads of its shared memory.
+  builder.setInsertionPointToEnd(kernel.getBody());
+  BulkWaitOp::create(builder, 0);
+
+  // Each barrier both publishes a chunk and frees the other buffer. After an
+  // odd number of chunks, the next tile's first buffer is the one still in use.
+  builder.setInsertionPoint(store);
+  auto synchronize = [&] {
+    BulkWaitOp::create(builder, 0);
+    BarrierOp::create(builder, /*engines=*/true);
+  };
+  if (chunks % 2 != 0)
+    synchronize();
+  for (int64_t number : llvm::seq(chunks)) {
+    Value stage =
+        getStage(builder, buffer, Int(number % stages).asIndex(builder));
+    SmallVector<int64_t> origin(2, 0);
+    origin[dim] = -number * chunk[dim];
+    storeToBuffer(builder, store.getValue(), stage, origin);
+    synchronize();
+    SmallVector<Value> indices = region->indices;
+    Value &index = indices[region->dims[dim]];
+    index = (Int(builder, index) + number * chunk[dim]).asIndex(builder);
+    BulkStoreOp::create(builder, stage, region->array, indices, region->dims);
+  }
+  store.erase();
+  return bytes;
+}
+
+} // namespace weft::tile

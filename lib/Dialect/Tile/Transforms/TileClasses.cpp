@@ -1,0 +1,103 @@
+#include "Dialect/Tile/Transforms/TileClasses.h"
+
+#include "Dialect/Tile/Analysis/Distributions.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+
+using namespace mlir;
+
+namespace weft::tile {
+
+static bool isTile(Value value) {
+  return isa<RankedTensorType>(value.getType());
+}
+
+TileClasses::TileClasses(KernelOp kernel) {
+  kernel.walk<WalkOrder::PreOrder>([&](Operation *op) {
+    llvm::copy_if(op->getResults(), std::back_inserter(tiles), isTile);
+    for (Region &region : op->getRegions())
+      llvm::copy_if(region.getArguments(), std::back_inserter(tiles), isTile);
+  });
+  for (Value tile : tiles)
+    classes.insert(tile);
+  kernel.walk([&](Operation *op) { tieOperands(op); });
+}
+
+void TileClasses::tie(ArrayRef<Value> values) {
+  SmallVector<Value> tied = llvm::filter_to_vector(values, isTile);
+  for (Value tile : tied)
+    classes.unionSets(tied.front(), tile);
+}
+
+void TileClasses::tieOperands(Operation *op) {
+  auto tieEach = [&](ValueRange a, ValueRange b) {
+    for (auto [first, second] : llvm::zip(a, b))
+      tie({first, second});
+  };
+  if (isPointwise(op)) {
+    SmallVector<Value> all = op->getOperands();
+    llvm::append_range(all, op->getResults());
+    tie(all);
+  } else if (isa<MmaOp, GroupMmaOp>(op)) {
+    tie({op->getOperand(2), op->getResult(0)});
+  } else if (isa<MmaWaitOp>(op)) {
+    tieEach(op->getOperands(), op->getResults());
+  } else if (auto loop = dyn_cast<scf::ForOp>(op)) {
+    tieEach(loop.getResults(), loop.getInitArgs());
+    tieEach(loop.getResults(), loop.getRegionIterArgs());
+    tieEach(loop.getResults(), loop.getYieldedValues());
+  } else if (auto branch = dyn_cast<scf::IfOp>(op);
+             branch && op->getNumResults() != 0) {
+    tieEach(branch.getResults(), branch.thenYield().getOperands());
+    tieEach(branch.getResults(), branch.elseYield().getOperands());
+  } else if (auto repeat = dyn_cast<scf::WhileOp>(op)) {
+    tieEach(repeat.getInits(), repeat.getBeforeArguments());
+    tieEach(repeat.getInits(), repeat.getYieldedValues());
+    tieEach(repeat.getResults(), repeat.getAfterArguments());
+    tieEach(repeat.getResults(), repeat.getConditionOp().getArgs());
+  }
+}
+
+void TileClasses::assign(Value tile, const Distribution &distribution) {
+  Value leader = classes.getLeaderValue(tile);
+  if (chosen.try_emplace(leader, distribution).second)
+    fresh.push_back(leader);
+}
+
+void TileClasses::propagate() {
+  for (size_t next = 0; next < fresh.size(); ++next) {
+    Distribution distribution = chosen.at(fresh[next]);
+    for (Value tile : classes.members(fresh[next])) {
+      if (auto transpose = tile.getDefiningOp<TransposeOp>()) {
+        assign(transpose.getSource(),
+               distribution.transposed(
+                   invertPermutationVector(transpose.getOrder())));
+      } else if (auto broadcast = tile.getDefiningOp<BroadcastOp>();
+                 broadcast && isTile(broadcast.getSource())) {
+        if (std::optional<Distribution> source = distribution.beforeBroadcast(
+                getShapeOf(broadcast.getSource().getType()),
+                broadcast.getType().getShape()))
+          assign(broadcast.getSource(), *source);
+      }
+      for (Operation *user : tile.getUsers())
+        if (auto transpose = dyn_cast<TransposeOp>(user))
+          assign(transpose, distribution.transposed(transpose.getOrder()));
+    }
+  }
+  fresh.clear();
+}
+
+void TileClasses::apply() const {
+  for (Value tile : tiles) {
+    RankedTensorType type = withDistribution(
+        tile.getType(), chosen.at(classes.getLeaderValue(tile)));
+    tile.setType(type);
+    if (auto constant = tile.getDefiningOp<arith::ConstantOp>())
+      if (auto elements = dyn_cast<DenseElementsAttr>(constant.getValue()))
+        constant.setValueAttr(elements.reshape(type));
+  }
+}
+
+} // namespace weft::tile

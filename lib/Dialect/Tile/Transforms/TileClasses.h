@@ -1,0 +1,47 @@
+// Groups the tiles that must share a distribution, and spreads a choice made
+// for one group to the groups that it determines.
+
+#ifndef WEFT_LIB_DIALECT_TILE_TRANSFORMS_TILECLASSES_H
+#define WEFT_LIB_DIALECT_TILE_TRANSFORMS_TILECLASSES_H
+
+#include "weft/Dialect/Tile/IR/ScheduledOps.h"
+
+#include "llvm/ADT/EquivalenceClasses.h"
+
+namespace weft::tile {
+
+/// Pointwise ops, accumulators and `scf` ops tie tiles into classes.
+class TileClasses {
+public:
+  explicit TileClasses(KernelOp kernel);
+
+  /// In the order of their definitions.
+  llvm::ArrayRef<mlir::Value> getTiles() const { return tiles; }
+  bool isAssigned(mlir::Value tile) const {
+    return chosen.contains(classes.getLeaderValue(tile));
+  }
+
+  /// Does nothing if the class of `tile` has its distribution already.
+  void assign(mlir::Value tile, const Distribution &distribution);
+
+  /// Carries what was assigned through transposes, and
+  /// from broadcasts back to their sources.
+  void propagate();
+
+  /// Writes each assigned distribution into its tiles' types.
+  void apply() const;
+
+private:
+  void tie(llvm::ArrayRef<mlir::Value> values);
+  void tieOperands(mlir::Operation *op);
+
+  llvm::SmallVector<mlir::Value> tiles;
+  llvm::EquivalenceClasses<mlir::Value> classes;
+  llvm::DenseMap<mlir::Value, Distribution> chosen;
+  /// Classes that are assigned but not yet propagated.
+  llvm::SmallVector<mlir::Value> fresh;
+};
+
+} // namespace weft::tile
+
+#endif // WEFT_LIB_DIALECT_TILE_TRANSFORMS_TILECLASSES_H

@@ -1,0 +1,134 @@
+#include "Dialect/Tile/Analysis/BulkCopies.h"
+#include "Dialect/Tile/Analysis/Launch.h"
+#include "Dialect/Tile/Analysis/Signature.h"
+#include "Dialect/Tile/Transforms/Int.h"
+#include "Dialect/Tile/Transforms/Passes.h"
+
+using namespace mlir;
+
+namespace weft::tile {
+
+#define GEN_PASS_DEF_TILEWALK
+#include "Dialect/Tile/Transforms/Passes.h.inc"
+
+/// Blocks that run together then cover a roughly square part of the result, and
+/// so read the fewest operand tiles.
+constexpr int64_t kGroupRows = 16;
+
+static Int getOnDevice(ImplicitLocOpBuilder &builder, const Expr &value) {
+  if (std::optional<int64_t> constant = value.getConstant())
+    return *constant;
+  return {builder, HostValueOp::create(builder, value.str())};
+}
+
+/// The place of tile number `id`, the last dimension fastest. With `grouped`,
+/// the last two go down a group of rows before they go across.
+static SmallVector<Int> getPlace(Int id, ArrayRef<Int> counts, bool grouped) {
+  SmallVector<Int> place(counts.size());
+  size_t dim = counts.size();
+  if (grouped) {
+    dim -= 2;
+    const Int &rows = counts[dim];
+    const Int &columns = counts[dim + 1];
+    Int inPlane = dim == 0 ? id : id % (rows * columns);
+    Int groupRows = min(rows, kGroupRows);
+    Int firstRow = inPlane / (columns * groupRows) * groupRows;
+    Int inGroup = inPlane % (columns * groupRows);
+    Int height = min(rows - firstRow, kGroupRows);
+    place[dim] = firstRow + inGroup % height;
+    place[dim + 1] = inGroup / height;
+    id = dim == 0 ? id : id / (rows * columns);
+  }
+  while (dim-- > 0) {
+    place[dim] = dim == 0 ? id : id % counts[dim];
+    id = dim == 0 ? id : id / counts[dim];
+  }
+  return place;
+}
+
+static LogicalResult walk(KernelOp kernel, scf::ForallOp space,
+                          const Target &target) {
+  SmallVector<Expr> counts;
+  Expr total = 1;
+  for (auto [lower, upper, step] :
+       llvm::zip(space.getMixedLowerBound(), space.getMixedUpperBound(),
+                 space.getMixedStep())) {
+    SmallVector<Expr> bounds;
+    for (OpFoldResult bound : {lower, upper, step}) {
+      FailureOr<Expr> onHost =
+          getHostExpr(bound, space, "a bound of the tile space");
+      if (failed(onHost))
+        return failure();
+      bounds.push_back(*onHost);
+    }
+    counts.push_back(max(ceilDiv(bounds[1] - bounds[0], bounds[2]), 0));
+    total = total * counts.back();
+  }
+
+  ImplicitLocOpBuilder builder(space.getLoc(), space);
+  SmallVector<Int> deviceCounts = llvm::map_to_vector(
+      counts, [&](const Expr &count) { return getOnDevice(builder, count); });
+  Int block(builder, BlockIdOp::create(builder, 0));
+  std::array<Expr, 3> grid = {1, 1, 1};
+  Int id;
+  if (!getBulkLoads(kernel, target).empty()) {
+    grid[0] = min(total, Expr::smCount());
+    Value end = getOnDevice(builder, total).asIndex(builder);
+    auto loop =
+        scf::ForOp::create(builder, block.asIndex(builder), end,
+                           getOnDevice(builder, grid[0]).asIndex(builder));
+    loop->setAttr(kWalkAttr, builder.getUnitAttr());
+    builder.setInsertionPointToStart(loop.getBody());
+    id = Int(builder, loop.getInductionVar());
+  } else {
+    // Tiles past the first axis's limit fold into the second.
+    grid = {min(total, target.maxGridWidth),
+            ceilDiv(total, target.maxGridWidth), 1};
+    id = block +
+         Int(builder, BlockIdOp::create(builder, 1)) * target.maxGridWidth;
+    Value exists = lessUnsigned(id, getOnDevice(builder, total))
+                       .as(builder, builder.getI1Type());
+    builder.setInsertionPointToStart(
+        scf::IfOp::create(builder, exists).thenBlock());
+  }
+
+  bool hasProduct = space
+                        .walk([](Operation *op) {
+                          return isa<MmaOp, GroupMmaOp>(op)
+                                     ? WalkResult::interrupt()
+                                     : WalkResult::advance();
+                        })
+                        .wasInterrupted();
+  SmallVector<Int> place =
+      getPlace(id, deviceCounts, hasProduct && counts.size() >= 2);
+  SmallVector<Value> lowers = space.getLowerBound(builder);
+  SmallVector<Value> steps = space.getStep(builder);
+  for (auto [variable, lower, step, number] :
+       llvm::zip(space.getInductionVars(), lowers, steps, place))
+    variable.replaceAllUsesWith(
+        (Int(builder, lower) + number * Int(builder, step)).asIndex(builder));
+  space.getTerminator().erase();
+  builder.getInsertionBlock()->getOperations().splice(
+      builder.getInsertionPoint(), space.getBody()->getOperations());
+  space.erase();
+
+  kernel->setAttr(
+      kGridAttr,
+      builder.getStrArrayAttr({grid[0].str(), grid[1].str(), grid[2].str()}));
+  return success();
+}
+
+namespace {
+struct WalkPass : impl::TileWalkBase<WalkPass> {
+  void runOnOperation() override {
+    KernelOp kernel = getOperation();
+    FailureOr<Target> target = getTarget(kernel);
+    auto spaces = kernel.getBody()->getOps<scf::ForallOp>();
+    if (failed(target) ||
+        (!spaces.empty() && failed(walk(kernel, *spaces.begin(), *target))))
+      signalPassFailure();
+  }
+};
+} // namespace
+
+} // namespace weft::tile

@@ -1,0 +1,96 @@
+#include "Compile.h"
+
+#include "Compiler/SourceFile.h"
+#include "Support/OutputFile.h"
+#include "weft/Compiler/Compiler.h"
+
+#include "llvm/Support/CommandLine.h"
+#include "llvm/Support/MemoryBuffer.h"
+#include "llvm/Support/WithColor.h"
+
+namespace cl = llvm::cl;
+
+namespace weft {
+
+namespace {
+struct Flags {
+  cl::OptionCategory category{"Options"};
+  cl::opt<std::string> input{cl::Positional, cl::Required, cl::desc("IN.mlir"),
+                             cl::cat(category)};
+  cl::opt<std::string> output{
+      "o", cl::desc("The file to write, or - for standard output"),
+      cl::value_desc("OUT"), cl::cat(category)};
+  cl::opt<std::string> target{
+      "target", cl::Required, cl::value_desc("T"), cl::cat(category),
+      cl::desc("sm_80, sm_89, sm_90a, mali-g52, mali-g610, mali-g720, "
+               "mali-g925 or vulkan")};
+  cl::opt<Output> emit{
+      "emit", cl::desc("What to write"), cl::init(Output::Bundle),
+      cl::cat(category),
+      cl::values(
+          clEnumValN(Output::Bundle, "bundle",
+                     "Every variant, with its launch plan (the default)"),
+          clEnumValN(Output::Ptx, "ptx", "PTX of one variant"),
+          clEnumValN(Output::Spirv, "spirv", "SPIR-V of one variant"),
+          clEnumValN(Output::Llvm, "llvm", "LLVM IR of one variant"),
+          clEnumValN(Output::Reflection, "reflection",
+                     "How to launch that variant, as JSON"))};
+  cl::opt<std::string> kernel{"kernel", cl::desc("Compile only this kernel"),
+                              cl::value_desc("NAME"), cl::cat(category)};
+  cl::opt<std::string> variant{
+      "variant",
+      cl::desc("Compile only this variant; raw code defaults to general"),
+      cl::value_desc("general|fastest|N"), cl::cat(category)};
+  cl::opt<bool> report{"report",
+                       cl::desc("Print vector widths, bank conflicts, "
+                                "conversions and shared memory by line"),
+                       cl::cat(category)};
+};
+} // namespace
+
+static int fail(const llvm::Twine &message) {
+  llvm::WithColor::error() << message << '\n';
+  return 1;
+}
+
+int compileMain(int argc, char **argv) {
+  Flags flags;
+  cl::HideUnrelatedOptions(flags.category);
+  cl::SetVersionPrinter(
+      [](llvm::raw_ostream &out) { out << "weft-compile " WEFT_VERSION "\n"; });
+  if (!cl::ParseCommandLineOptions(
+          argc, argv, "Compiles portable kernels for a GPU\n", &llvm::errs()))
+    return 1;
+  if (flags.output.empty() && !flags.report)
+    return fail("name the output with -o, or ask for a --report");
+  auto file = llvm::MemoryBuffer::getFileOrSTDIN(flags.input);
+  if (!file)
+    return fail("can't read '" + flags.input +
+                "': " + file.getError().message());
+  SourceFile source;
+  mlir::ModuleOp module = source.parse((*file)->getBuffer(), flags.input);
+  if (!module)
+    return 1;
+
+  CompileOptions options{flags.target, flags.emit, flags.kernel, flags.variant};
+  mlir::FailureOr<std::string> code =
+      flags.output.empty() ? std::string() : compile(module, options);
+  if (mlir::failed(code))
+    return 1;
+  if (flags.report) {
+    // It covers the variants that were compiled.
+    if (options.output != Output::Bundle && options.variant.empty())
+      options.variant = "general";
+    options.output = Output::Report;
+    mlir::FailureOr<std::string> report = compile(module, options);
+    if (mlir::failed(report))
+      return 1;
+    (flags.output == "-" ? llvm::errs() : llvm::outs()) << *report;
+  }
+  Status written = flags.output.empty()
+                       ? Status()
+                       : writeFileAtomically(flags.output, *code);
+  return written ? 0 : fail(written.error().message);
+}
+
+} // namespace weft

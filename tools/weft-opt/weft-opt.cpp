@@ -1,0 +1,3 @@
+#include "Opt.h"
+
+int main(int argc, char **argv) { return weft::optMain(argc, argv); }
