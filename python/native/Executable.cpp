@@ -45,8 +45,32 @@ runtime::Program &
 Executable::selectProgram(std::span<const CallArgument> arguments) {
   check(checkCall(kernel.signature, arguments));
   const runtime::DeviceInfo &info = device->gpu->getInfo();
-  return getProgram(take(
-      selectVariant(kernel, {arguments, info.smCount, info.bindingAlignment})));
+  lastVariant = take(
+      selectVariant(kernel, {arguments, info.smCount, info.bindingAlignment}));
+  return getProgram(lastVariant);
+}
+
+/// Whether guards can read these arguments, which may be wrong in other ways.
+static bool hasShapeOf(const Signature &signature,
+                       std::span<const CallArgument> arguments) {
+  auto matches = [](const Argument &expected, const CallArgument &argument) {
+    const auto *array = std::get_if<Array>(&argument);
+    return array ? expected.isArray && array->rank == expected.shape.size()
+                 : !expected.isArray;
+  };
+  return std::ranges::equal(signature.arguments, arguments, matches);
+}
+
+runtime::Program *
+Executable::predictProgram(std::span<const CallArgument> arguments) {
+  if (!hasShapeOf(kernel.signature, arguments))
+    return nullptr;
+  const runtime::DeviceInfo &info = device->gpu->getInfo();
+  ExprInputs inputs{arguments, info.smCount, info.bindingAlignment};
+  for (unsigned variant = 0; variant < lastVariant; ++variant)
+    if (kernel.variants[variant].guard.evaluate(inputs) != 0)
+      return nullptr;
+  return programs[lastVariant].get();
 }
 
 void Executable::preload() {
@@ -80,16 +104,29 @@ private:
 };
 } // namespace
 
-void Executable::launchOnStream(std::span<const CallArgument> arguments,
-                                int ordinal) {
-  runtime::Program &program = selectProgram(arguments);
-  auto queue = device->getStreamQueue(getCurrentStream(ordinal));
-  TorchScratch scratch(ordinal);
-  bool usesTorch =
-      !program.getBundle().kernels[0].variants[0].workspaces.empty() &&
-      getArrayHelper("torch_uses_cuda")().is(Py_True);
-  nb::gil_scoped_release release;
-  take(queue->launch(program, 0, arguments, usesTorch ? &scratch : nullptr));
+void Executable::enqueue(runtime::Queue &queue,
+                         std::span<const CallArgument> arguments,
+                         int scratchOrdinal) {
+  auto run = [&](runtime::Program &program) {
+    TorchScratch scratch(scratchOrdinal);
+    bool usesTorch =
+        scratchOrdinal >= 0 &&
+        !program.getBundle().kernels[0].variants[0].workspaces.empty() &&
+        getArrayHelper("torch_uses_cuda")().is(Py_True);
+    nb::gil_scoped_release release;
+    return queue.launch(program, 0, arguments, usesTorch ? &scratch : nullptr);
+  };
+  // The queue checks the call and the guard, and records nothing if it refuses.
+  // Trying the likely variant first saves doing both here as well.
+  if (runtime::Program *program = predictProgram(arguments)) {
+    Result<unsigned> launched = run(*program);
+    if (launched)
+      return;
+    if (runtime::isDriverFailure(launched.error()) ||
+        runtime::isOutOfMemory(launched.error()))
+      throwError(launched.error());
+  }
+  take(run(selectProgram(arguments)));
 }
 
 void Executable::launchStaged(std::span<const CallArgument> arguments) {
@@ -98,11 +135,9 @@ void Executable::launchStaged(std::span<const CallArgument> arguments) {
     nb::gil_scoped_release release;
     return take(StagedCall::upload(*device->gpu, kernel.signature, arguments));
   }();
-  runtime::Program &program = selectProgram(staged.getArguments());
-  runtime::Queue &queue = device->getOwnQueue();
+  enqueue(device->getOwnQueue(), staged.getArguments());
+  device->synchronize();
   nb::gil_scoped_release release;
-  take(queue.launch(program, 0, staged.getArguments()));
-  check(queue.wait());
   check(staged.download());
 }
 
@@ -111,14 +146,14 @@ void Executable::launch(std::span<const CallArgument> arguments, Place place) {
     nb::gil_scoped_release release;
     return check(reference->run(arguments));
   }
-  if (place.cudaOrdinal >= 0)
-    return launchOnStream(arguments, place.cudaOrdinal);
+  if (int ordinal = place.cudaOrdinal; ordinal >= 0)
+    return enqueue(*device->getStreamQueue(getCurrentStream(ordinal)),
+                   arguments, ordinal);
   if (!place.device)
     return launchStaged(arguments);
-  runtime::Program &program = selectProgram(arguments);
   runtime::Queue &queue = device->getOwnQueue();
+  enqueue(queue, arguments);
   nb::gil_scoped_release release;
-  take(queue.launch(program, 0, arguments));
   check(queue.submit());
 }
 

@@ -28,7 +28,11 @@ public:
 private:
   runtime::Program &getProgram(unsigned variant);
   runtime::Program &selectProgram(std::span<const CallArgument> arguments);
-  void launchOnStream(std::span<const CallArgument> arguments, int ordinal);
+  /// The last call's program, unless an earlier variant's guard holds.
+  runtime::Program *predictProgram(std::span<const CallArgument> arguments);
+  /// `scratchOrdinal` is the GPU on which PyTorch may supply workspaces.
+  void enqueue(runtime::Queue &queue, std::span<const CallArgument> arguments,
+               int scratchOrdinal = -1);
   void launchStaged(std::span<const CallArgument> arguments);
 
   Kernel kernel;
@@ -37,6 +41,7 @@ private:
   nb::object compileVariant;
   /// By variant. One that is set never changes.
   std::vector<std::shared_ptr<runtime::Program>> programs;
+  unsigned lastVariant = 0;
 };
 
 } // namespace weft::python

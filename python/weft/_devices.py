@@ -11,12 +11,17 @@ _OLDEST_COMPUTE_CAPABILITY = 80
 _opened: dict[str, Device] = {}
 
 
+def _check_name(name: object) -> str:
+    if not isinstance(name, str):
+        raise TypeError(f"argument 'device' must be a string such as 'cuda', not {name!r}")
+    return name
+
+
 def get_device(name: object) -> Device:
     """The one object for a device. None is the best device present."""
     if name is None:
         return _best_device()
-    if not isinstance(name, str):
-        raise TypeError(f"argument 'device' must be a string such as 'cuda', not {name!r}")
+    name = _check_name(name)
     if name not in _opened:
         if not re.fullmatch(r"cpu|(cuda|vulkan)(:(0|[1-9][0-9]*))?", name):
             raise ValueError(
@@ -61,7 +66,8 @@ def choose_device(caller: str, arrays: Mapping[str, View], requested: object) ->
             )
     if first.device is None:
         return get_device(requested)
-    if requested is not None and str(requested) not in (first.device, first.device.split(":")[0]):
+    accepted = (first.device, first.device.partition(":")[0])
+    if requested is not None and _check_name(requested) not in accepted:
         raise ValueError(
             f"{caller}: argument '{first_name}' is {_describe_place(first)}, but the device is "
             f"{requested!r}; move the arrays, or leave out 'device'"

@@ -80,6 +80,10 @@ class Kernel(_native.Launcher):
     def __repr__(self) -> str:
         return f"<kernel {self._name}{self._signature}>"
 
+    def __reduce__(self) -> str:
+        # Like a function, it is pickled by name and copied by reference.
+        return self._function.__qualname__
+
     def _type_of(self, name: str, value: object) -> ArgumentType:
         found = type_of(value, self._name, name)
         declared = self._scalars[name]

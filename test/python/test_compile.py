@@ -35,6 +35,15 @@ def test_only_the_variants_that_are_met_are_compiled(compilations, monkeypatch):
 
 
 @pytest.mark.vulkan
+def test_a_general_variant_does_not_shadow_a_faster_one(compilations):
+    kernel = make_axpy()
+    for x in (integers(192)[::3], integers(64)):
+        kernel(3, x, x, integers(64), device="vulkan")
+    general, fastest = (int(variant) for output, variant in compilations if output == "BUNDLE")
+    assert fastest < general
+
+
+@pytest.mark.vulkan
 def test_precompile_leaves_nothing_to_compile(compilations, monkeypatch):
     monkeypatch.setenv("WEFT_CACHE_DIR", "")
     kernel = make_axpy()

@@ -259,6 +259,21 @@ def test_scalars_take_their_annotated_types():
             assert_array_equal(out, [np.float16(value), value, 200])
 
 
+def test_an_assertion_evaluates_only_what_python_would(device):
+    @weft.kernel
+    def divides(out, n: int):
+        assert n == 0 or (out.shape[0] // n > 2 and 0 < n < 6)
+        out[0] = n
+
+    out = np.ones(12, np.int32)
+    for n in (0, 4):
+        divides(out, n, device=device)
+        assert out[0] == n
+    for n in (5, 6, -2):
+        with pytest.raises(ValueError, match=f"expected n == 0 or .*'n'.* is {n}"):
+            divides(out, n, device=device)
+
+
 def test_any_name_and_message_survive():
     @weft.kernel
     def größe(maß):

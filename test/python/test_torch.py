@@ -83,6 +83,14 @@ def test_the_custom_op_and_its_gradient(place):
     torch.library.opcheck(torch.ops.weft.matmul.default, (a, b, bias))
 
 
+def test_autograd_notices_that_out_was_overwritten():
+    a, saved = torch.ones(4, 4), torch.ones(4, 4)
+    loss = (torch.ones(4, 4, requires_grad=True) * saved).sum()
+    weft.ops.matmul(a, a, out=saved)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+
+
 @pytest.mark.parametrize("place", PLACES)
 def test_torch_compile(place):
     # Inductor needs a C++ compiler for host tensors.
@@ -167,7 +175,9 @@ def test_graph_capture(warm):
 @pytest.mark.cuda
 def test_the_example_runs_on_tensors_beside_triton():
     pytest.importorskip("triton")
-    benchmark = runpy.run_path(str(ROOT / "python" / "benchmarks" / "launch_overhead.py"))
+    benchmark = runpy.run_path(
+        str(ROOT / "python" / "benchmarks" / "launch_overhead.py"), run_name="benchmark"
+    )
     matmul = runpy.run_path(str(ROOT / "examples" / "matmul.py"))["matmul"]
     for dtype, case in [(torch.float32, "add_case"), (torch.bfloat16, "matmul_case")]:
         _, triton_launch, out, expected = benchmark[case]()

@@ -73,7 +73,7 @@ def binary(symbol: str, a: Operand, b: Operand) -> Value:
     if operation == "remsi":
         # Python's remainder has the sign of the divisor.
         return binary("-", a, binary("*", binary("//", a, b), b))
-    if symbol in _DIVISIONS and isinstance(b, Value):
+    if symbol in _DIVISIONS and isinstance(b, Value) and not get_builder().is_on_host:
         get_builder().block.is_speculatable = False
     return define(f"arith.{operation} {_operands(type, a, b)}", type, non_negative=natural)
 

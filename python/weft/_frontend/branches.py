@@ -111,7 +111,7 @@ def branch(condition: bool | Value, then: Callable[[], Any], otherwise: Callable
     choices: list[_Choice] = []
     merged = _merge(a, b, choices)
 
-    if builder.is_on_host or all(block.is_speculatable for block in blocks):
+    if all(block.is_speculatable for block in blocks):
         for block in blocks:
             builder.splice(block)
         for choice in choices:

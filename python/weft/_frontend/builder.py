@@ -55,7 +55,7 @@ class Builder:
         self.block = self.body
         self.location = location
         self.has_tile_space = False
-        # The host evaluates only the side of a condition that matters, so any may be speculated.
+        # The host evaluates only the side of a condition that matters, so a division there is safe.
         self.is_on_host = False
         self._numbers = itertools.count()
 

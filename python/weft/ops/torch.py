@@ -71,7 +71,11 @@ def _needs_dispatcher(*tensors: Any) -> bool:
 
 def matmul(a: Any, b: Any, bias: Any, out_dtype: Any, out: Any, device: str | None) -> Any:
     if not _needs_dispatcher(a, b, bias, out):
-        return _matmul.launch(a, b, bias, out_dtype, out, device)
+        result = _matmul.launch(a, b, bias, out_dtype, out, device)
+        if isinstance(out, torch.Tensor) and not out.is_inference():
+            # Autograd may have saved its old contents.
+            torch.autograd.graph.increment_version(out)
+        return result
     if out_dtype is not None and not isinstance(out_dtype, torch.dtype):
         out_dtype = getattr(torch, _dtypes.LIBRARY_NAMES[_dtypes.as_dtype(out_dtype)])
     result = torch.ops.weft.matmul(a, b, bias, out_dtype, device)
