@@ -22,7 +22,7 @@ public:
   template <typename... Parts>
   void add(char tag, Parts... parts) {
     bytes += tag;
-    (bytes.append(reinterpret_cast<const char *>(&parts), sizeof parts), ...);
+    (bytes.append(reinterpret_cast<const char *>(&parts), sizeof(Parts)), ...);
   }
 
   /// Numbers, strings and tuples count by value, and the rest by identity.

@@ -50,7 +50,7 @@ def _tile_classes(target: str, dtype: DType) -> list[TileSizes]:
     if dtype.bits >= 32:
         return [(64, 64, 16) if dtype is f32 else (32, 64, 8)]
     if dtype.is_integer:
-        return [(128, 128, 64), (64, 64, 64)]
+        return [(64, 64, 64)]
     if target == "sm_90a":
         return [(128, 256, 64), (128, 128, 64), (64, 64, 64)]
     return [(128, 128, 32), (64, 64, 32)]
