@@ -1,9 +1,15 @@
 # Read before project() when pip builds Weft. It prefers the toolchain that goes with MLIR, and names
 # in one message every system package that is missing.
 
+# Weft is built with Clang, but unless the user sets CXX, it names the compiler that built Python.
+set(weft_compiler_chosen OFF)
+if(CMAKE_CXX_COMPILER OR "$ENV{CXX}" MATCHES "clang")
+  set(weft_compiler_chosen ON)
+endif()
 find_program(WEFT_CLANG clang-22)
 find_program(WEFT_CLANGXX clang++-22)
-if(WEFT_CLANG AND WEFT_CLANGXX AND NOT CMAKE_CXX_COMPILER AND NOT DEFINED ENV{CXX})
+if(WEFT_CLANG AND WEFT_CLANGXX AND NOT weft_compiler_chosen)
+  set(weft_compiler_chosen ON)
   set(CMAKE_C_COMPILER ${WEFT_CLANG} CACHE FILEPATH "")
   set(CMAKE_CXX_COMPILER ${WEFT_CLANGXX} CACHE FILEPATH "")
   find_program(WEFT_LLD ld.lld-22)
@@ -39,7 +45,7 @@ function(weft_check_system_packages)
   require(libvulkan-dev find_file vulkan/vulkan_core.h ${includes})
   require(libzstd-dev find_file zstd.h ${includes})
   require(zlib1g-dev find_file zlib.h ${includes})
-  if(NOT CMAKE_CXX_COMPILER AND NOT DEFINED ENV{CXX})
+  if(NOT weft_compiler_chosen)
     list(APPEND missing clang-22 lld-22)
   endif()
   if(missing)

@@ -28,7 +28,11 @@ def choose_call_device(
 def build_bundle(source: Source, target: str, path: FilePath | None) -> bytes:
     bundle = _compiler.run(source, target, Output.BUNDLE)
     if path is not None:
-        _cache.write_whole(Path(path), bundle)
+        try:
+            _cache.write_whole(Path(path), bundle)
+        except OSError as error:
+            # It names a temporary file.
+            raise OSError(error.errno, error.strerror, os.fspath(path)) from None
     return bundle
 
 
