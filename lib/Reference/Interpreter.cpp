@@ -150,8 +150,15 @@ private:
       return runForall(op, numbers);
     case Opcode::If:
       return runIf(op, numbers[0] != 0);
+    case Opcode::Load:
+      return runLoad(op, numbers);
     case Opcode::While:
       return runWhile(op);
+    case Opcode::Alloc:
+      work += kElementWork * countElements(op.numbers);
+      values[op.results[0]] =
+          std::make_shared<View>(View::allocate(op.numbers));
+      break;
     case Opcode::Broadcast:
       set(op.results[0], broadcast(getTile(in[0]), getType(in[0]).shape,
                                    getType(op.results[0]).shape));
@@ -161,9 +168,6 @@ private:
       break;
     case Opcode::Identity:
       copy(in, op.results);
-      break;
-    case Opcode::Load:
-      runLoad(op, numbers);
       break;
     case Opcode::Mma:
       runMma(op);
@@ -212,7 +216,7 @@ private:
         source.select(bounds, numbers.first(rank), numbers.subspan(rank)));
   }
 
-  void runLoad(const Instruction &op, const Numbers &start) {
+  Status runLoad(const Instruction &op, const Numbers &start) {
     const View &view = getView(op.operands[0]);
     const ValueType &type = getType(op.results[0]);
     bool hasPadding = op.operands.size() > start.size() + 1;
@@ -221,10 +225,34 @@ private:
                          hasPadding
                              ? getTile(op.operands.back()).elements.front()
                              : decode(0, type.element, rules));
+    Status status;
     forEachInside(view, start, type.shape, [&](int64_t i, Position position) {
-      tile.elements[i] = memory.read(view.argument, position);
+      if (!view.scratch) {
+        tile.elements[i] = memory.read(view.argument, position);
+        return;
+      }
+      const Scratch::Slot &slot = view.scratch->slots[position.index];
+      if (slot.writer == 0 || slot.writer == iteration)
+        tile.elements[i] = slot.element;
+      else if (status)
+        status = refuseUndefined(op, i, slot.writer > 0);
     });
     set(op.results[0], std::move(tile));
+    return status;
+  }
+
+  /// `element` counts in the row-major order of the loaded tile.
+  Error refuseUndefined(const Instruction &load, int64_t element,
+                        bool isStale) const {
+    const Shape &shape = getType(load.results[0]).shape;
+    std::string place;
+    for (size_t dim = shape.size(); dim-- > 0; element /= shape[dim])
+      place.insert(0, (dim ? ", " : "") + std::to_string(element % shape[dim]));
+    return makeError(load.origin, "reads element [", place,
+                     "] of its tile from a place in a 'tile.alloc' that ",
+                     isStale ? "another iteration of the 'scf.forall' stored"
+                             : "was never stored",
+                     "; store it first");
   }
 
   void runStore(const Instruction &op, const Numbers &start) {
@@ -232,7 +260,11 @@ private:
     const View &view = getView(op.operands[1]);
     forEachInside(view, start, getType(op.operands[0]).shape,
                   [&](int64_t i, Position position) {
-                    memory.write(view.argument, position, tile.elements[i]);
+                    if (view.scratch)
+                      view.scratch->slots[position.index] = {tile.elements[i],
+                                                             iteration};
+                    else
+                      memory.write(view.argument, position, tile.elements[i]);
                   });
     // Each is recorded and later compared.
     work += 8 * kElementWork * tile.elements.size();
@@ -354,11 +386,14 @@ private:
     }
     return walk(counts, [&](int64_t tile) -> Result<uint64_t> {
       uint64_t workBefore = work;
+      iteration = tile + 1;
       for (size_t dim = counts.size(); dim-- > 0; tile /= counts[dim])
         setScalar(body.arguments[dim],
                   bounds[3 * dim] +
                       __int128{tile % counts[dim]} * bounds[3 * dim + 2]);
-      if (Status status = run(body); !status)
+      Status status = run(body);
+      iteration = 0;
+      if (!status)
         return status.error();
       return kInstructionWork + work - workBefore;
     });
@@ -370,6 +405,8 @@ private:
   const WalkTiles &walk;
   std::vector<Value> values;
   uint64_t work = 0;
+  /// As `Scratch::Slot::writer` counts.
+  int64_t iteration = 0;
 };
 
 } // namespace

@@ -80,17 +80,22 @@ std::optional<ValueType> translateType(Type type) {
   if (!element)
     return std::nullopt;
   ValueType result{*element};
+  if (isa<RankedTensorType>(type) || tile::isShared(type)) {
+    int64_t count = 1;
+    for (int64_t extent : tile::getShapeOf(type)) {
+      // A view's range is no longer than its buffer.
+      if (isa<MemRefType>(type) && ShapedType::isDynamic(extent))
+        continue;
+      if (extent <= 0 || extent > kMaxTileElements / count)
+        return std::nullopt;
+      count *= extent;
+    }
+  }
   if (auto memory = dyn_cast<MemRefType>(type)) {
     result.axisCounts.assign(memory.getRank(), 1);
     if (auto layout = dyn_cast<tile::LayoutAttr>(memory.getLayout()))
       result.axisCounts = layout.getModeCounts().vec();
   } else if (auto tile = dyn_cast<RankedTensorType>(type)) {
-    int64_t count = 1;
-    for (int64_t extent : tile.getShape()) {
-      if (extent <= 0 || extent > kMaxTileElements / count)
-        return std::nullopt;
-      count *= extent;
-    }
     result.shape = tile.getShape().vec();
   } else if (isa<ShapedType>(type)) {
     return std::nullopt;
@@ -129,6 +134,7 @@ std::optional<Opcode> getOpcode(Operation *op) {
       .Case([](scf::IfOp) { return Opcode::If; })
       .Case([](scf::WhileOp) { return Opcode::While; })
       .Case([](tensor::SplatOp) { return Opcode::Broadcast; })
+      .Case([](tile::AllocOp) { return Opcode::Alloc; })
       .Case([](tile::BroadcastOp) { return Opcode::Broadcast; })
       .Case([](tile::LoadOp) { return Opcode::Load; })
       .Case([](tile::MmaOp) { return Opcode::Mma; })
@@ -155,6 +161,9 @@ void translateAttributes(Operation *op, Instruction &result) {
       .Case([&](cf::AssertOp check) { result.message = check.getMsg(); })
       .Case(
           [&](scf::ForOp loop) { info.isUnsigned[0] = loop.getUnsignedCmp(); })
+      .Case([&](tile::AllocOp buffer) {
+        result.numbers = buffer.getType().getShape().vec();
+      })
       .Case([&](tile::FmaOp fma) {
         info.isUnsigned = {fma.getAUnsigned(), fma.getBUnsigned(),
                            fma.getCUnsigned()};

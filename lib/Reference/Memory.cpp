@@ -81,10 +81,20 @@ View View::whole(unsigned argument, const Array &array,
   return view;
 }
 
+View View::allocate(std::span<const int64_t> shape) {
+  View view{.scratch = std::make_shared<Scratch>()};
+  view.dims.resize(shape.size());
+  uint64_t elements = 1;
+  for (size_t dim = shape.size(); dim-- > 0; elements *= shape[dim])
+    view.dims[dim] = {shape[dim], {elements, elements}};
+  view.scratch->slots.resize(elements);
+  return view;
+}
+
 View View::select(std::span<const int64_t> bounds,
                   std::span<const int64_t> arities,
                   std::span<const int64_t> order) const {
-  View view{argument, origin, {}, missing, nested};
+  View view{argument, origin, {}, missing, nested, scratch};
   std::vector<Dimension> kept;
   for (size_t dim = 0; dim < dims.size();
        bounds = bounds.subspan(arities[dim++])) {

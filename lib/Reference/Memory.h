@@ -6,6 +6,7 @@
 #include "Bundle/Array.h"
 #include "Reference/Element.h"
 
+#include <memory>
 #include <span>
 #include <vector>
 
@@ -33,10 +34,24 @@ struct Position {
   uint64_t offset = 0;
 };
 
+/// What a `tile.alloc` holds, in row-major order whatever its layout.
+struct Scratch {
+  struct Slot {
+    Element element;
+    /// 0 if it was stored outside the `scf.forall`, the iteration's number from
+    /// 1 if inside, and -1 if never.
+    int64_t writer = -1;
+  };
+  std::vector<Slot> slots;
+};
+
 /// The value of a memref.
 struct View {
   static View whole(unsigned argument, const Array &array,
                     std::span<const int64_t> axisCounts);
+
+  /// Of a new buffer, in which nothing is stored.
+  static View allocate(std::span<const int64_t> shape);
 
   /// As `tile.view`, with its `bounds`, `arities` and `order`.
   View select(std::span<const int64_t> bounds, std::span<const int64_t> arities,
@@ -55,6 +70,8 @@ struct View {
   /// The array, if a dimension has several axes. Offsets then have no fixed
   /// step, and must be found from indices.
   const Array *nested = nullptr;
+  /// If set, the elements are here, and in no argument.
+  std::shared_ptr<Scratch> scratch;
 };
 
 class Memory {

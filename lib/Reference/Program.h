@@ -17,6 +17,7 @@ using Register = unsigned;
 
 /// Operands are in the order of the op that each stands for.
 enum class Opcode : uint8_t {
+  Alloc,     ///< `numbers` is the shape.
   Assert,    ///< `message` is the op's.
   Broadcast, ///< `tensor.splat` too.
   Constant,  ///< `numbers` has each element's bits, or one for a splat.

@@ -3,4 +3,5 @@ weft_unit_test(ReferenceTests
   FloatFormatTest.cpp
   InterpreterTest.cpp
   MatmulTest.cpp
+  ScratchTest.cpp
   LINK WeftReference WeftMLIR)
