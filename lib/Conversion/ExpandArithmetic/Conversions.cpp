@@ -69,9 +69,6 @@ static Term truncateWithMode(arith::TruncFOp op, ArrayRef<Term> operands) {
   auto moveOutIf = [&](Term condition) {
     return (inner + toBitsOf(inner, isInexact & condition)).toFloat(type);
   };
-  auto getDistance = [&](Term bits) {
-    return abs(x - bits.toFloat(type).convert<arith::ExtFOp>(x.getType()));
-  };
   switch (*op.getRoundingmode()) {
   case RoundingMode::to_nearest_even:
     return nearest;
@@ -82,8 +79,9 @@ static Term truncateWithMode(arith::TruncFOp op, ArrayRef<Term> operands) {
   case RoundingMode::downward:
     return moveOutIf(x < 0);
   case RoundingMode::to_nearest_away:
-    Term isTie = getDistance(inner) == getDistance(inner + 1);
-    return select(isTie, (inner + 1).toFloat(type), nearest);
+    // Setting the last bit moves a tie outwards, and nothing else past one.
+    Term nudged = (x.toBits() | 1).toFloat(x.getType());
+    return select(abs(x) < kInfinity, nudged, x).convert<arith::TruncFOp>(type);
   }
   llvm_unreachable("unknown rounding mode");
 }

@@ -1,5 +1,5 @@
-// Integer arithmetic. LLVM has all of it; Vulkan has none on booleans, and some
-// only on 32 bits.
+// Integer arithmetic. LLVM has nearly all of it; Vulkan has none on booleans,
+// and some only on 32 bits.
 
 #include "Conversion/ExpandArithmetic/Patterns.h"
 
@@ -72,21 +72,30 @@ static Term countLeadingZeros(Term x, int64_t width) {
 }
 
 void addIntegerRules(Rules &rules, const Target &target) {
+  Condition lacksHighProduct = isNot32Bits;
+  if (target.isCuda())
+    lacksHighProduct = [](Operation *op) {
+      return isBelow32Bits(getSourceElement(op));
+    };
+  rules.expandOp<arith::MulUIExtendedOp>(multiplyUnsigned, lacksHighProduct);
+  rules.expandOp<arith::MulSIExtendedOp>(multiplySigned, lacksHighProduct);
+  // Mesa 22.3's CPU driver can get a conversion straight to 16 bits wrong, and
+  // LLVM's NVPTX back end inverts one to i1.
+  rules.widen<arith::FPToSIOp>(Widening::Signed, isBelow32Bits);
+  rules.widen<arith::FPToUIOp>(Widening::Unsigned, isBelow32Bits);
   if (target.isCuda())
     return;
   // Sign extension keeps the unsigned order too.
   rules.widen<arith::CmpIOp, arith::DivSIOp, arith::IndexCastOp, arith::MaxSIOp,
-              arith::MinSIOp, arith::ShRSIOp, arith::FPToSIOp, arith::SIToFPOp,
-              math::AbsIOp>(Widening::Signed, isBool);
+              arith::MinSIOp, arith::ShRSIOp, arith::SIToFPOp, math::AbsIOp>(
+      Widening::Signed, isBool);
   rules.widen<arith::AddIOp, arith::SubIOp, arith::MulIOp, arith::DivUIOp,
               arith::RemUIOp, arith::IndexCastUIOp, arith::MaxUIOp,
-              arith::MinUIOp, arith::ShLIOp, arith::ShRUIOp, arith::FPToUIOp>(
-      Widening::Unsigned, isBool);
+              arith::MinUIOp, arith::ShLIOp, arith::ShRUIOp>(Widening::Unsigned,
+                                                             isBool);
 
   rules.expand<arith::RemSIOp>(signedRemainder);
   rules.expandOp<arith::AddUIExtendedOp>(addWithCarry);
-  rules.expandOp<arith::MulUIExtendedOp>(multiplyUnsigned, isNot32Bits);
-  rules.expandOp<arith::MulSIExtendedOp>(multiplySigned, isNot32Bits);
 
   rules.widen<math::CtPopOp>(Widening::Unsigned, isBelow32Bits);
   rules.expand<math::CtPopOp>(countOnesOf64Bits, isNot32Bits);

@@ -33,7 +33,8 @@ struct LowerUnaryOp : OpConversionPattern<OpT> {
   }
 };
 
-/// Without `NoContraction` a driver may fuse and reassociate.
+/// Without `NoContraction` a driver may fuse, reassociate, and skip the
+/// rounding of a value that is widened again.
 template <typename OpT, typename SpirvOp>
 struct LowerRoundedOp : OpConversionPattern<OpT> {
   using OpConversionPattern<OpT>::OpConversionPattern;
@@ -41,12 +42,14 @@ struct LowerRoundedOp : OpConversionPattern<OpT> {
   LogicalResult
   matchAndRewrite(OpT op, OpT::Adaptor adaptor,
                   ConversionPatternRewriter &rewriter) const override {
-    ValueRange operands = adaptor.getOperands();
+    Type type = this->getTypeConverter()->convertType(op.getType());
     auto lowered =
-        SpirvOp::create(rewriter, op.getLoc(), operands[0].getType(), operands);
-    if (!bitEnumContainsAny(op.getFastmath(),
-                            arith::FastMathFlags::contract |
-                                arith::FastMathFlags::reassoc))
+        SpirvOp::create(rewriter, op.getLoc(), type, adaptor.getOperands());
+    using arith::FastMathFlags;
+    arith::FastMathFlagsAttr flags = op.getFastmathAttr();
+    if (!flags ||
+        !bitEnumContainsAny(flags.getValue(),
+                            FastMathFlags::contract | FastMathFlags::reassoc))
       lowered->setAttr("no_contraction", rewriter.getUnitAttr());
     rewriter.replaceOp(op, lowered);
     return success();
@@ -148,6 +151,8 @@ LogicalResult lowerArithmetic(spirv::FuncOp function) {
                LowerRoundedOp<arith::SubFOp, spirv::FSubOp>,
                LowerRoundedOp<arith::MulFOp, spirv::FMulOp>,
                LowerRoundedOp<arith::DivFOp, spirv::FDivOp>,
+               LowerRoundedOp<arith::ExtFOp, spirv::FConvertOp>,
+               LowerRoundedOp<arith::TruncFOp, spirv::FConvertOp>,
                LowerRoundedOp<math::FmaOp, spirv::GLFmaOp>,
                LowerUnaryOp<math::CtPopOp, spirv::BitCountOp>,
                LowerUnaryOp<math::Exp2Op, spirv::GLExp2Op>, LowerVectorSelect,

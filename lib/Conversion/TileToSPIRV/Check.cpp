@@ -2,6 +2,7 @@
 // always to code that is right on Vulkan.
 
 #include "Conversion/TileToSPIRV/Steps.h"
+#include "Dialect/Tile/Analysis/Memory.h"
 
 #include "Dialect/Tile/Analysis/SharedLayout.h"
 #include "weft/Dialect/Tile/IR/ThreadOps.h"
@@ -56,7 +57,7 @@ static LogicalResult checkIndexConstant(arith::ConstantOp op) {
 static LogicalResult checkBuffer(AllocOp buffer) {
   if (!buffer.getOffset())
     return buffer.emitOpError("has no offset; run --tile-allocate first");
-  int64_t bytes = getElementBytes(buffer);
+  int64_t bytes = getElementBytes(buffer.getType());
   int64_t offset = buffer.getOffsetAttr().getInt();
   if (offset < 0 || offset % bytes != 0 ||
       offset > INT32_MAX - getSharedBytes(buffer))

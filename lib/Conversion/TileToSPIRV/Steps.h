@@ -18,11 +18,6 @@ inline int64_t getAccessBytes(mlir::Type type) {
   return words ? 4 * words.getNumElements() : type.getIntOrFloatBitWidth() / 8;
 }
 
-inline int64_t getElementBytes(AllocOp buffer) {
-  mlir::Type element = buffer.getType().getElementType();
-  return element.isIndex() ? 4 : (element.getIntOrFloatBitWidth() + 7) / 8;
-}
-
 /// Reports the first op that the later steps can't lower.
 mlir::LogicalResult checkKernel(KernelOp kernel, const Target &target);
 

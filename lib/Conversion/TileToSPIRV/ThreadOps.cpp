@@ -5,6 +5,7 @@
 
 #include "Conversion/TileToSPIRV/Steps.h"
 #include "Conversion/TileToSPIRV/Variables.h"
+#include "Dialect/Tile/Analysis/Memory.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -76,7 +77,7 @@ private:
     auto buffer = memory.getDefiningOp<AllocOp>();
     if (!buffer)
       return address;
-    int64_t bytes = getElementBytes(buffer);
+    int64_t bytes = getElementBytes(buffer.getType());
     Value element = builder.createOrFold<arith::ShRUIOp>(
         address, makeWord(llvm::Log2_64(bytes)));
     return builder.createOrFold<arith::AddIOp>(

@@ -1,6 +1,7 @@
 #include "Conversion/TileToSPIRV/Variables.h"
 
 #include "Conversion/TileToSPIRV/Steps.h"
+#include "Dialect/Tile/Analysis/Memory.h"
 #include "Dialect/Tile/Analysis/SharedLayout.h"
 #include "weft/Dialect/Tile/IR/ThreadOps.h"
 
@@ -53,7 +54,7 @@ Variables::Variables(KernelOp kernel, const Launch &launch,
 
   kernel.walk([&](BarrierOp) { hasBarrier = true; });
   kernel.walk([&](AllocOp buffer) {
-    int64_t &bytes = sharedBytes[getElementBytes(buffer)];
+    int64_t &bytes = sharedBytes[getElementBytes(buffer.getType())];
     bytes = std::max(bytes,
                      buffer.getOffsetAttr().getInt() + getSharedBytes(buffer));
   });
