@@ -1,5 +1,5 @@
-// `scf` to structured control flow. Carried values become phis; upstream's
-// patterns keep them in variables, which a loop with no trips leaves unset.
+// `scf` to structured control flow. Carried values become phis, where
+// upstream's patterns would store and reload them on every trip.
 
 #include "Conversion/TileToSPIRV/Steps.h"
 
