@@ -112,11 +112,8 @@ View View::select(std::span<const int64_t> bounds,
       kept.push_back({static_cast<int64_t>(end) - begin, step});
     }
   }
-  for (size_t dim = 0; dim < kept.size(); ++dim) {
+  for (size_t dim = 0; dim < kept.size(); ++dim)
     view.dims.push_back(kept[order.empty() ? dim : order[dim]]);
-    if (view.missing)
-      view.dims.back().extent = 0;
-  }
   return view;
 }
 

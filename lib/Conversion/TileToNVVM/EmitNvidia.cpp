@@ -8,6 +8,7 @@
 #include "mlir/Target/LLVMIR/Export.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Module.h"
+#include "llvm/IR/OptBisect.h"
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Support/TargetSelect.h"
 #include "llvm/Target/TargetMachine.h"
@@ -44,9 +45,23 @@ createMachine(const Target &target) {
       backEnd->createTargetMachine(triple, chip, "+ptx80", {}, std::nullopt));
 }
 
+namespace {
+/// These two take exponential time on a long chain of sums, such as a tile's
+/// addresses, which are strength-reduced already.
+class PassFilter : public llvm::OptPassGate {
+public:
+  bool isEnabled() const override { return true; }
+  bool shouldRunPass(StringRef name, StringRef) const override {
+    return name != "slsr" && name != "nary-reassociate";
+  }
+};
+} // namespace
+
 LogicalResult emitNvidia(ModuleOp lowered, const Target &target,
                          NvidiaCode code, Launch &launch) {
+  PassFilter filter;
   llvm::LLVMContext context;
+  context.setOptPassGate(filter);
   std::unique_ptr<llvm::Module> module =
       translateModuleToLLVMIR(lowered, context, "weft");
   if (!module)

@@ -120,8 +120,7 @@ static FailureOr<BulkBoxes> cutIntoBoxes(BulkOp op) {
       buffer ? getSharedLayout(buffer).asPanels() : std::nullopt;
   MemRefType type = op.getArray().getType();
   if (!panels || !hasTensorMap(op.getArray()) ||
-      getArrayModes(type, op.getDims()[panels->contiguousDim]).front().stride !=
-          1)
+      getUnitStrideDim(type) != op.getDims()[panels->contiguousDim])
     return op.emitOpError(
         "needs an argument guarded for the copy engine, and a "
         "buffer in panels along its contiguous dimension");

@@ -105,6 +105,13 @@ SmallVector<ArrayMode> getArrayModes(MemRefType root, int64_t dim) {
   return modes;
 }
 
+std::optional<int64_t> getUnitStrideDim(MemRefType root) {
+  for (int64_t dim : llvm::reverse(llvm::seq(root.getRank())))
+    if (getArrayModes(root, dim).front().stride == 1)
+      return dim;
+  return std::nullopt;
+}
+
 Expr getExtentExpr(BlockArgument argument, int64_t dim) {
   Expr extent = 1;
   for (ArrayMode mode :
@@ -147,8 +154,8 @@ Contiguity getContiguity(Value memory, ValueRange indices,
 
   // Prefer a unit stride, then a dimension worth spreading threads along, then
   // what row-major would make fastest.
-  auto isUnit = [&](int64_t rootDim) {
-    return getArrayModes(rootType, rootDim).front().stride == 1;
+  auto isUnit = [unit = getUnitStrideDim(rootType)](int64_t rootDim) {
+    return unit == rootDim;
   };
   auto dims = llvm::to_vector(llvm::seq(static_cast<int>(shape.size())));
   int dim = *llvm::max_element(dims, [&](int a, int b) {

@@ -55,6 +55,9 @@ struct ArrayMode {
 /// The modes of a root's dimension, the fastest first.
 llvm::SmallVector<ArrayMode> getArrayModes(mlir::MemRefType root, int64_t dim);
 
+/// The dimension that `kAlignmentAttr` speaks of: the last with a stride of 1.
+std::optional<int64_t> getUnitStrideDim(mlir::MemRefType root);
+
 Expr getExtentExpr(mlir::BlockArgument argument, int64_t dim);
 
 /// Bytes that an element of a tile or memref takes in memory.

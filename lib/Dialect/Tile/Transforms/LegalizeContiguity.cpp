@@ -58,16 +58,13 @@ static SmallVector<Array> listArrays(KernelOp kernel) {
       return;
     auto type = cast<MemRefType>(root.getType());
     SmallVector<int64_t> open;
-    for (int64_t dim : llvm::reverse(llvm::seq(type.getRank()))) {
-      int64_t stride = getArrayModes(type, dim).front().stride;
-      if (stride == 1) {
-        open = {dim};
-        break;
-      }
-      if (ShapedType::isDynamic(stride) &&
-          isa<StridedLayoutAttr>(type.getLayout()))
-        open.push_back(dim);
-    }
+    if (std::optional<int64_t> dim = getUnitStrideDim(type))
+      open = {*dim};
+    else if (auto layout = dyn_cast<StridedLayoutAttr>(type.getLayout()))
+      llvm::copy_if(llvm::reverse(llvm::seq(type.getRank())),
+                    std::back_inserter(open), [&](int64_t dim) {
+                      return ShapedType::isDynamic(layout.getStrides()[dim]);
+                    });
     if (open.empty())
       return;
     Array &array =

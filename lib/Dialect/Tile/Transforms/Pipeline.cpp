@@ -147,12 +147,12 @@ void LoopPipeliner::run(const Target &target) {
   Int stage(builder, current);
   startCopies(Int(builder, loop.getInductionVar()), stages - 1,
               select(equal(stage, 0), stages - 1, stage - 1));
-  for (auto [copy, buffer] : copies) {
-    copy.erase();
+  for (auto [copy, buffer] : copies)
     buffer.getResult().replaceUsesWithIf(
         getStage(builder, buffer, current),
         [](OpOperand &use) { return !isa<ViewOp>(use.getOwner()); });
-  }
+  for (auto [copy, buffer] : copies)
+    copy.erase();
   // The next use of the stages starts without a wait of its own.
   builder.setInsertionPointAfter(loop);
   BarrierOp::create(builder, /*engines=*/false);

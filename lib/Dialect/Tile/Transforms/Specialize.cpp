@@ -187,11 +187,27 @@ static bool overlapProducts(const Feed &feed, MmaWaitOp wait) {
   MmaWaitOp::create(builder, TypeRange(), 1, ValueRange());
   PipeReleaseOp::create(builder, pipe, 1);
   wait.erase();
+
+  // The wait must come before the loop's exit meets the path that skips it:
+  // ptxas would copy the accumulators there, and so serialize the products.
+  builder.setInsertionPoint(loop);
+  Value runs =
+      arith::CmpIOp::create(builder,
+                            loop.getUnsignedCmp() ? arith::CmpIPredicate::ult
+                                                  : arith::CmpIPredicate::slt,
+                            loop.getLowerBound(), loop.getUpperBound());
+  auto guard = scf::IfOp::create(builder, loop.getResultTypes(), runs,
+                                 /*addThenBlock=*/true, /*addElseBlock=*/true);
+  loop->replaceAllUsesWith(guard);
+  loop->moveBefore(guard.thenBlock(), guard.thenBlock()->end());
   builder.setInsertionPointAfter(loop);
-  Value sum = loop.getTiedLoopResult(carried);
-  auto last = MmaWaitOp::create(builder, sum.getType(), 0, sum);
-  sum.replaceAllUsesExcept(last.getResult(0), last);
+  SmallVector<Value> results = loop.getResults();
+  Value &sum = results[loop.getTiedLoopResult(carried).getResultNumber()];
+  sum = MmaWaitOp::create(builder, sum.getType(), 0, sum).getResult(0);
   PipeReleaseOp::create(builder, pipe, 0);
+  scf::YieldOp::create(builder, results);
+  builder.setInsertionPointToStart(guard.elseBlock());
+  scf::YieldOp::create(builder, loop.getInitArgs());
   return true;
 }
 
