@@ -87,7 +87,7 @@ TEST(TileAccess, MatricesReadWhatEachLaneHolds) {
        {std::pair("mma.sync.f32.f16", 2), std::pair("mma.sync.s32.s8", 1),
         std::pair("mma.sync.f32.tf32", 4)}) {
     const MatrixInstruction *row = findMatrixInstruction(name);
-    for (auto [fragment, kDim] :
+    for (const auto &[fragment, kDim] :
          {std::pair(row->fragmentA(), 1), std::pair(row->fragmentB(), 0)})
       for (int64_t repeats : {1, 2, 3, 4})
         for (int dim : {0, 1}) {

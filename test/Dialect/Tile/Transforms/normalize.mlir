@@ -1,0 +1,96 @@
+// RUN: weft-opt %s --split-input-file --verify-diagnostics --tile-attach-target=target=mali-g610 \
+// RUN:   --tile-normalize | FileCheck %s
+
+// CHECK-LABEL: @fma
+// CHECK: %[[Q:.*]] = arith.uitofp %{{.*}} : tensor<8xi8> to tensor<8xf32>
+// CHECK: %[[S:.*]] = tile.broadcast %s : f32 -> tensor<8xf32>
+// CHECK: %[[D:.*]] = math.fma %[[Q]], %[[S]],
+// CHECK: arith.truncf %[[D]] : tensor<8xf32> to tensor<8xf16>
+tile.kernel @fma(%x: memref<?xi8>, %s: f32, %i: index) {
+  %q = tile.load %x[%i] : memref<?xi8> -> tensor<8xi8>
+  %d = tile.fma unsigned %q, %s, %s : tensor<8xi8>, f32, f32 -> tensor<8xf16>
+}
+
+// CHECK-LABEL: @transposed_operand
+// CHECK-NEXT: %[[VIEW:.*]] = tile.view %x[:, :] order [1, 0]
+// CHECK-NEXT: %[[B:.*]] = tile.load %[[VIEW]][%j, %i] : {{.*}} -> tensor<4x8xf32>
+// CHECK-NEXT: %[[C:.*]] = tile.broadcast %v
+// CHECK: tile.mma %{{.*}}, %[[B]], %[[C]]
+tile.kernel @transposed_operand(%x: memref<?x?xf32>, %i: index, %j: index, %v: f32, %ok: i1) {
+  cf.assert %ok, "the host checks this"
+  %t = tile.load %x[%i, %j] : memref<?x?xf32> -> tensor<8x4xf32>
+  %b = tile.transpose %t order [1, 0] : tensor<8x4xf32> -> tensor<4x8xf32>
+  %c = tensor.splat %v : tensor<8x8xf32>
+  %a = tensor.splat %v : tensor<8x4xf32>
+  %d = tile.mma %a, %b, %c : tensor<8x4xf32>, tensor<4x8xf32>, tensor<8x8xf32>
+}
+
+// -----
+
+tile.kernel @f(%x: memref<?xf32>, %i: index) {
+  // expected-error @+1 {{only the compiler may set 'tile.in_bounds'}}
+  %t = tile.load %x[%i] {tile.in_bounds} : memref<?xf32> -> tensor<8xf32>
+}
+
+// -----
+
+tile.kernel @f(%v: f32) {
+  // expected-error @+1 {{needs 'f64' arithmetic, which mali-g610 lacks}}
+  %w = arith.extf %v : f32 to f64
+}
+
+// -----
+
+tile.kernel @f(%v: i32) {
+  // expected-error @+1 {{makes a value of type 'i7'}}
+  %w = arith.trunci %v : i32 to i7
+}
+
+// -----
+
+tile.kernel @f(%v: f32) {
+  // expected-error @+1 {{a tile on mali-g610 holds at most 262144 elements}}
+  %t = tile.broadcast %v : f32 -> tensor<1024x1024xf32>
+}
+
+// -----
+
+tile.kernel @f(%v: f32) {
+  // expected-error @+1 {{a tile has 1 to 6 dimensions, each static and positive}}
+  %t = tile.broadcast %v : f32 -> tensor<0xf32>
+}
+
+// -----
+
+tile.kernel @f() {
+  // expected-error @+1 {{'tensor.empty' op can't be compiled in a kernel}}
+  %t = tensor.empty() : tensor<4xf32>
+}
+
+// -----
+
+tile.kernel @f() {
+  // expected-error @+1 {{has elements that differ; pass them in an argument}}
+  %t = arith.constant dense<[1, 2]> : tensor<2xi32>
+}
+
+// -----
+
+tile.kernel @f(%ok: i1) {
+  scf.forall (%i) in (4) {
+    // expected-error @+1 {{must be at the kernel's top level, where the host checks it}}
+    cf.assert %ok, "too deep"
+  }
+}
+
+// -----
+
+tile.kernel @f(%x: memref<?xf32>, %dim: index) {
+  // expected-error @+1 {{needs a constant dimension within the memref's rank}}
+  %n = memref.dim %x, %dim : memref<?xf32>
+}
+
+// -----
+
+// expected-error @+1 {{only the compiler may set 'tile.grid'}}
+tile.kernel @f() attributes {tile.grid = ["7", "1", "1"]} {}
