@@ -58,7 +58,9 @@ def compare(kernel: Matmul, m: int, n: int, k: int, column_major: bool) -> None:
         return torch.randn(shape, device="cuda", dtype=torch.bfloat16)
 
     sets = int(ROTATED_BYTES / (2 * k * (m + n))) + 1
-    operands = [(normal(m, k), normal(n, k).T if column_major else normal(k, n)) for _ in range(sets)]
+    operands = [
+        (normal(m, k), normal(n, k).T if column_major else normal(k, n)) for _ in range(sets)
+    ]
     operands *= int(GRAPH_FLOPS / (2 * m * n * k * sets)) + 1
     c = normal(m, n)
     graphs = []
@@ -77,7 +79,9 @@ def main() -> None:
     parser.add_argument("sizes", nargs="*", default=["4096x4096x4096"], metavar="MxNxK")
     options = parser.parse_args()
     kernel = weft.compile(KERNEL)
-    print(f"{torch.cuda.get_device_name()}, Weft {weft.__version__}, PyTorch {torch.__version__}; TFLOP/s")
+    print(
+        f"{torch.cuda.get_device_name()}, Weft {weft.__version__}, PyTorch {torch.__version__}; TFLOP/s"
+    )
     print(f"{'M, N, K':18}{'B by':9}{'Weft':>8}{'cuBLAS':>8}{'ratio':>7}")
     for size in options.sizes:
         m, n, k = map(int, size.split("x"))

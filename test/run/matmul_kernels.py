@@ -96,7 +96,9 @@ class Matmul:
             x.T.copy(order) if name in self.transposed else x
             for name, x, order in zip("ab", (a, b), orders, strict=False)
         )
-        result = run(self.text(), target, a, b, bias, Out(poisoned((m, n), self.out_type, orders[2])))
+        result = run(
+            self.text(), target, a, b, bias, Out(poisoned((m, n), self.out_type, orders[2]))
+        )
         assert_equal(result.outputs[0], expected)
         return result
 

@@ -1,5 +1,6 @@
 """What ptxas, spirv-val and the report say of the code. No GPU is needed."""
 
+import json
 import re
 import shutil
 
@@ -89,3 +90,20 @@ def test_pinning_no_swizzle_brings_conflicts():
     # Four warps read half of each 16 KiB operand, in matrices of 128 bytes whose eight rows share banks.
     text = report(Matmul(swizzle="0, 0, 0, bytes", out_type="f32").text(), "sm_80")
     assert conflicts(text) == 2 * 4 * 64 * 7
+
+
+def test_a_full_block_leaves_no_room_for_a_producer():
+    kernel = Matmul().text().replace("%c: !out) {", "%c: !out) attributes {tile.threads = 1024} {")
+    text = compile_to(kernel, "sm_90a", "--variant", "fastest", "--emit", "reflection", "-o", "-")
+    assert json.loads(text)["threads"] == 1024
+
+
+def test_narrow_stores_of_a_transposed_tile_are_coalesced():
+    kernel = (EXAMPLES / "transpose.mlir").read_text().replace("64", "32")
+    kernel = kernel.replace("%y: !matrix) {", "%y: !matrix) attributes {tile.threads = 32} {")
+    assert "conversion: through shared memory" in report(kernel, "sm_80", "general")
+
+
+def test_documented_report_is_current():
+    manual = (EXAMPLES.parent / "docs" / "compiling.md").read_text()
+    assert report(EXAMPLES / "transpose.mlir", "sm_80") in manual

@@ -46,7 +46,9 @@ def test_transpose(target, type_, shape):
 
 
 @every_target
-@pytest.mark.parametrize("origin", [(-2, -4), (5, 9), (-100, 0), (2**31 - 2, 3), (-(2**31), 0)], ids=str)
+@pytest.mark.parametrize(
+    "origin", [(-2, -4), (5, 9), (-100, 0), (2**31 - 2, 3), (-(2**31), 0)], ids=str
+)
 def test_loads_pad_outside(target, origin):
     text = kernel(
         "%x: memref<?x?xf32>, %y: memref<6x20xf32>, %i: index, %j: index",
@@ -61,7 +63,8 @@ def test_loads_pad_outside(target, origin):
 
 @every_target
 @pytest.mark.parametrize(
-    ("expert", "row", "rows"), [(1, 2, 3), (2, -2, 5), (0, 6, 2**31 - 1), (1, 3, -1), (3, 0, 4), (-1, 0, 4)]
+    ("expert", "row", "rows"),
+    [(1, 2, 3), (2, -2, 5), (0, 6, 2**31 - 1), (1, 3, -1), (3, 0, 4), (-1, 0, 4)],
 )
 def test_views_clamp_to_their_parent(target, expert, row, rows):
     text = kernel(
@@ -113,7 +116,9 @@ def test_fma_broadcasts_groups(target, part):
     )
     q, s = small_integers((24, 48), "i8", limit=127).view(np.uint8), counting(part, "f16")
     scales = np.kron(s.astype(np.float32), np.ones((24 // part[0], 48 // part[1])))
-    assert_equal(run(text, target, q, s, Out(poisoned((24, 48), "f32")), 0.5).outputs[0], q * scales + 0.5)
+    assert_equal(
+        run(text, target, q, s, Out(poisoned((24, 48), "f32")), 0.5).outputs[0], q * scales + 0.5
+    )
 
 
 @every_target
@@ -312,3 +317,46 @@ def test_warps_that_outnumber_the_tile(target):
     ).replace(") {", ") attributes {tile.threads = 384} {", 1)
     x, w = small_integers((16, 32), "f16"), small_integers((32, 104), "f16")
     assert_equal(run(text, target, x, w, Out(poisoned((16, 104), "f32"))).outputs[0], x @ w)
+
+
+SCALED_READ = kernel(
+    "%x: memref<?xf32>, %y: memref<1xf32>, %a: index, %b: index, %divisor: index",
+    """%divides = arith.cmpi ne, %divisor, %c0 : index
+    scf.if %divides {
+      %quotient = arith.divsi %a, %divisor : index
+      %i = arith.muli %quotient, %b : index
+      %one = tile.load %x[%i] : memref<?xf32> -> f32
+      tile.store %one, %y[%c0] : f32, memref<1xf32>
+    }""",
+)
+
+
+@every_target
+@pytest.mark.parametrize(("divisor", "expected"), [(0, -1), (2, 7)])
+def test_a_guarded_division(target, divisor, expected):
+    result = run(SCALED_READ, target, counting((8,)), Out(-counting((1,))), 4, 3, divisor)
+    assert result.outputs[0] == expected
+
+
+@every_target
+def test_an_index_past_32_bits_never_wraps(target):
+    arguments = [counting((8,)), Out(poisoned((1,), "f32")), 2**16, 2**16, 1]
+    if target.startswith("sm_"):
+        assert run(SCALED_READ, target, *arguments).outputs[0] == 0
+    else:
+        with pytest.raises(AssertionError, match="may not fit the 32 bits"):
+            run(SCALED_READ, target, *arguments)
+
+
+@every_target
+def test_two_unit_strides(target):
+    """Only one dimension's extent is guarded, so only it may be accessed in runs."""
+    memory = "memref<?x?xf32, strided<[1, 1]>>"
+    text = kernel(
+        f"%x: {memory}, %y: memref<1024x1xf32>",
+        f"""%t = tile.load %x[%c0, %c0] : {memory} -> tensor<1024x1xf32>
+        tile.store %t, %y[%c0, %c0] : tensor<1024x1xf32>, memref<1024x1xf32>""",
+    )
+    x = counting((1, 8))
+    result = run(text, target, x, Out(poisoned((1024, 1), "f32")))
+    assert_equal(result.outputs[0], window(x, (0, 0), (1024, 1)))

@@ -12,6 +12,7 @@ NAME = "weft-gpu-tests"
 TOOLS = ["weft-compile", "weft-opt", "weft-run"]
 CONTENTS = [
     "LICENSE",
+    "docs/compiling.md",
     "examples",
     "pytest.ini",
     "python/benchmarks",

@@ -37,7 +37,7 @@ def test() -> bool:
     linters = lint([])
     counts = Counter("passed" if passed else "failed" for passed in linters.values())
     counts += _run_tests("--xunit-xml-output", "lit", "-sv", f"-j{JOBS}", "test")
-    counts += _run_tests("--junit-xml", "pytest", "-q")
+    counts += _run_tests("--junit-xml", "pytest", "-q", f"-n{JOBS}")
     if failed := [name for name, passed in linters.items() if not passed]:
         say(f"Failed linters: {', '.join(failed)}")
     print(f"{counts['passed']} passed, {counts['failed']} failed, {counts['skipped']} skipped")

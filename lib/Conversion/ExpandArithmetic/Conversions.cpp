@@ -45,13 +45,36 @@ static Term toBitsOf(Term model, Term condition) {
   return condition.convert<arith::ExtUIOp>(model.getType());
 }
 
+/// On bits alone: drivers drop a conversion that is followed by its inverse.
 static Neighbours findNeighbours(Term x, Type type) {
   Term nearest = x.convert<arith::TruncFOp>(type);
-  Term bits = nearest.toBits();
-  Term size = abs(x),
-       rounded = abs(nearest.convert<arith::ExtFOp>(x.getType()));
-  return {nearest, bits - toBitsOf(bits, rounded > size),
-          rounded.compare(arith::CmpFPredicate::ONE, size)};
+  Term nearestBits = nearest.toBits();
+  int fraction = getFractionBits(x), kept = getFractionBits(nearest);
+  auto getBias = [](Type real) {
+    return APFloat::semanticsMaxExponent(
+        cast<FloatType>(real).getFloatSemantics());
+  };
+
+  // Subnormals share the lowest normal exponent.
+  Term size = getMagnitudeBits(x);
+  Term exponent = (size >> fraction).apply<arith::MaxSIOp>(1);
+  Term significand = size - ((exponent - 1) << fraction);
+  Term wanted = exponent - (getBias(x.getType()) - getBias(type));
+  Term stored = wanted.apply<arith::MaxSIOp>(1);
+  Term dropped =
+      (stored - wanted + (fraction - kept)).apply<arith::MinSIOp>(fraction + 1);
+  Term inner = ((stored - 1) << kept) + (significand >> dropped);
+  Term largest =
+      getInfinityBits(nearest).convert<arith::ExtUIOp>(size.getType()) - 1;
+  Term isInexact =
+      (inner > largest) | ((significand >> dropped << dropped) < significand);
+
+  Term sign = toBitsOf(nearestBits, hasSignBit(x)) << (nearest.getWidth() - 1);
+  Term bits = inner.apply<arith::MinSIOp>(largest).convert<arith::TruncIOp>(
+      nearestBits.getType());
+  Term isFinite = size < getInfinityBits(x);
+  return {nearest, select(isFinite, bits | sign, nearestBits),
+          isFinite & isInexact};
 }
 
 static Term truncateByWayOfF32(Operation *op, ArrayRef<Term> x) {
@@ -75,9 +98,9 @@ static Term truncateWithMode(arith::TruncFOp op, ArrayRef<Term> operands) {
   case RoundingMode::toward_zero:
     return inner.toFloat(type);
   case RoundingMode::upward:
-    return moveOutIf(x > 0);
+    return moveOutIf(~hasSignBit(x));
   case RoundingMode::downward:
-    return moveOutIf(x < 0);
+    return moveOutIf(hasSignBit(x));
   case RoundingMode::to_nearest_away:
     // Setting the last bit moves a tie outwards, and nothing else past one.
     Term nudged = (x.toBits() | 1).toFloat(x.getType());

@@ -20,9 +20,11 @@ static Term evaluate(Term x, ArrayRef<double> coefficients) {
 }
 
 /// NaN passes through both.
-static Term atMost(Term x, double limit) { return select(x > limit, limit, x); }
+static Term atMost(Term x, double limit) {
+  return select((x > limit) & ~isNan(x), limit, x);
+}
 static Term atLeast(Term x, double limit) {
-  return select(x < limit, limit, x);
+  return select((x < limit) & ~isNan(x), limit, x);
 }
 
 /// Rounds down to 12 significant bits, so that its product with any exponent or

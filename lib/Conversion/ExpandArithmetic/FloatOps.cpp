@@ -17,7 +17,7 @@ static bool hasFlags(Operation *op, FastMathFlags flags) {
   return attribute && bitEnumContainsAll(attribute.getValue(), flags);
 }
 
-static int getFractionBits(Term x) {
+int getFractionBits(Term x) {
   return cast<FloatType>(x.getType()).getFPMantissaWidth() - 1;
 }
 
@@ -25,12 +25,11 @@ static uint64_t getSignMask(Term x) {
   return uint64_t{1} << (x.getWidth() - 1);
 }
 
-/// Ordered as the magnitudes are, with NaN above infinity.
-static Term getMagnitudeBits(Term x) { return x.toBits() & ~getSignMask(x); }
+Term getMagnitudeBits(Term x) { return x.toBits() & ~getSignMask(x); }
 
-static Term getInfinityBits(Term x) { return x.like(kInfinity).toBits(); }
+Term getInfinityBits(Term x) { return x.like(kInfinity).toBits(); }
 
-static Term isNan(Term x) { return getMagnitudeBits(x) > getInfinityBits(x); }
+Term isNan(Term x) { return getMagnitudeBits(x) > getInfinityBits(x); }
 
 static Term isInfinite(Term x) {
   return getMagnitudeBits(x) == getInfinityBits(x);
@@ -93,7 +92,7 @@ static Term pickExtreme(Operation *op, ArrayRef<Term> x) {
   APFloat constant(0.0);
   if (matchPattern(Value(b), m_ConstantFloat(&constant)) && !constant.isNaN() &&
       (!constant.isZero() || constant.isNegative() != greatest))
-    return select(takeA, a, b);
+    return select(takeA | isNan(a), a, b);
 
   if (!hasFlags(op, FastMathFlags::nsz))
     takeA = takeA | ((a == b) & hasSignBit(greatest ? b : a));

@@ -21,6 +21,15 @@ inline Term hasSignBit(Term x) { return x.toBits() < 0; }
 /// Vulkan may round the product, and every use allows for that.
 Term fma(Term a, auto b, auto c) { return a.apply<mlir::math::FmaOp>(b, c); }
 
+int getFractionBits(Term x);
+/// Ordered as the magnitudes are, with NaN above infinity.
+Term getMagnitudeBits(Term x);
+Term getInfinityBits(Term x);
+
+/// By its bits. NVIDIA's Vulkan driver turns a float comparison and a select
+/// into a minimum or maximum that drops NaN, but can't see through this.
+Term isNan(Term x);
+
 Term copySign(Term magnitude, Term sign);
 
 /// A zero result may have either sign.

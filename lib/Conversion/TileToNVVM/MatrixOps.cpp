@@ -11,21 +11,10 @@ using namespace mlir;
 
 namespace weft::tile {
 
-static FailureOr<const MatrixInstruction *>
-getInstruction(Operation *op, StringRef name, bool readsShared) {
-  const MatrixInstruction *instruction = findMatrixInstruction(name);
-  if (!instruction || instruction->readsShared() != readsShared)
-    return op->emitOpError() << "can't issue '" << name << "'";
-  return instruction;
-}
-
 LogicalResult lower(KernelLowering &state, ThreadMmaOp op) {
   ImplicitLocOpBuilder &builder = state.builder;
-  FailureOr<const MatrixInstruction *> found =
-      getInstruction(op, op.getInstruction(), false);
-  if (failed(found))
-    return failure();
-  const MatrixInstruction &instruction = **found;
+  const MatrixInstruction &instruction =
+      *findMatrixInstruction(op.getInstruction());
   NVVM::MMATypes input = NVVM::symbolizeMMATypes(instruction.inputType)
                              .value_or(NVVM::MMATypes::s8);
   // NVVM takes f16 as pairs, and every other type as words.
@@ -102,11 +91,8 @@ static std::string listOperands(size_t first, size_t count) {
 // to keep the accumulators' readers after it.
 
 LogicalResult lower(KernelLowering &state, ThreadGroupMmaOp op) {
-  FailureOr<const MatrixInstruction *> found =
-      getInstruction(op, op.getInstruction(), true);
-  if (failed(found))
-    return failure();
-  const MatrixInstruction &instruction = **found;
+  const MatrixInstruction &instruction =
+      *findMatrixInstruction(op.getInstruction());
   size_t sums = op.getC().size();
   size_t lefts = op.getA().size();
   bool inRegisters = lefts > 1;

@@ -128,8 +128,6 @@ LogicalResult lower(KernelLowering &state, WriteOp op) {
 LogicalResult lower(KernelLowering &state, ThreadCopyOp op) {
   ImplicitLocOpBuilder &builder = state.builder;
   uint32_t bytes = op.getBytes();
-  if (!llvm::is_contained({4U, 8U, 16U}, bytes))
-    return op.emitOpError("moves 4, 8 or 16 bytes");
   Value source = state.getPointer(op.getSource(), op.getSourceAddress(),
                                   getBitsType(builder, bytes));
   Value destination =

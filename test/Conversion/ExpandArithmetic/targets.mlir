@@ -31,7 +31,8 @@ tile.kernel @bfloat_pairs(%out: memref<?xbf16>, %i: index, %x: bf16, %y: bf16) {
 
 // CHECK-LABEL: @relu
 // CUDA:        arith.maximumf
-// VULKAN:      %[[TAKE:.*]] = arith.cmpf ugt, %x
+// VULKAN:      %[[ABOVE:.*]] = arith.cmpf ugt, %x
+// VULKAN:      %[[TAKE:.*]] = arith.ori %[[ABOVE]]
 // VULKAN-NEXT: arith.select %[[TAKE]], %x
 tile.kernel @relu(%out: memref<?xf32>, %i: index, %x: f32) {
   %zero = arith.constant 0.0 : f32

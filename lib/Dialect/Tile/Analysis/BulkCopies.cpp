@@ -1,5 +1,6 @@
 #include "Dialect/Tile/Analysis/BulkCopies.h"
 
+#include "Dialect/Tile/Analysis/Distributions.h"
 #include "Dialect/Tile/Analysis/Memory.h"
 #include "Dialect/Tile/Analysis/SharedLayout.h"
 
@@ -98,9 +99,11 @@ SmallVector<CopyOp> getBulkLoads(KernelOp kernel, const Target &target) {
   // A producer takes a whole group of threads, which only a group's matrix
   // instruction is fast enough to repay.
   SmallVector<CopyOp> copies;
-  if (!target.bulkCopies || !kernel.getBody()->getOps<RolesOp>().empty() ||
-      !kernel.walk([](GroupMmaOp) { return WalkResult::interrupt(); })
-           .wasInterrupted())
+  auto threads = kernel->getAttrOfType<IntegerAttr>(kThreadsAttr);
+  if (!target.bulkCopies || !threads ||
+      threads.getInt() + kProducerThreads > target.maxThreads ||
+      !kernel.getBody()->getOps<RolesOp>().empty() ||
+      !holds<GroupMmaOp>(kernel))
     return copies;
   kernel.walk([&](CopyOp copy) {
     std::optional<BulkRegion> region =

@@ -13,6 +13,10 @@ namespace weft::tile {
 inline constexpr int64_t kMaxBulkExtent = int64_t{1} << 30;
 inline constexpr int64_t kMaxBulkRank = 5;
 
+/// Registers are traded by groups of four warps, so a producer takes a whole
+/// one.
+inline constexpr int64_t kProducerThreads = 128;
+
 /// A tile's place in the argument beneath its views.
 struct BulkRegion {
   mlir::Value array;

@@ -22,6 +22,16 @@ Coord withRank(llvm::ArrayRef<int64_t> shape, size_t rank);
 /// Whether `op` is an `arith` or `math` op that works element by element.
 bool isPointwise(mlir::Operation *op);
 
+/// Whether `scope` has one of `Ops` in it, at any depth.
+template <typename... Ops>
+bool holds(mlir::Operation *scope) {
+  auto look = [](mlir::Operation *op) {
+    return mlir::isa<Ops...>(op) ? mlir::WalkResult::interrupt()
+                                 : mlir::WalkResult::advance();
+  };
+  return scope->walk(look).wasInterrupted();
+}
+
 /// The plan's instruction when no matrix instruction fits.
 inline constexpr llvm::StringLiteral kFmaInstruction = "fma";
 

@@ -5,22 +5,10 @@
 #define WEFT_LIB_DIALECT_TILE_ANALYSIS_LAUNCH_H
 
 #include "Bundle/Bundle.h"
+#include "Dialect/Tile/IR/Annotations.h"
 #include "weft/Dialect/Tile/IR/ScheduledOps.h"
 
 namespace weft::tile {
-
-/// Of a variant: the expression that selects it, that in words, and the name of
-/// the kernel that it is a variant of.
-inline constexpr llvm::StringLiteral kGuardAttr = "tile.guard";
-inline constexpr llvm::StringLiteral kDescriptionAttr = "tile.description";
-inline constexpr llvm::StringLiteral kVariantOfAttr = "tile.variant_of";
-/// The number of threads that hold tiles.
-inline constexpr llvm::StringLiteral kThreadsAttr = "tile.threads";
-/// Three expressions.
-inline constexpr llvm::StringLiteral kGridAttr = "tile.grid";
-inline constexpr llvm::StringLiteral kSharedBytesAttr = "tile.shared_bytes";
-/// On the loop in which a persistent block takes its tiles.
-inline constexpr llvm::StringLiteral kWalkAttr = "tile.walk";
 
 /// Reads `kThreadsAttr`, or reports that the kernel has not been planned.
 mlir::FailureOr<int64_t> getTileThreads(KernelOp kernel);

@@ -4,15 +4,10 @@
 #define WEFT_LIB_DIALECT_TILE_ANALYSIS_MEMORY_H
 
 #include "Bundle/Expr.h"
+#include "Dialect/Tile/IR/Annotations.h"
 #include "weft/Dialect/Tile/IR/ScheduledOps.h"
 
 namespace weft::tile {
-
-/// On an argument of a guarded variant: the bytes that divide the address of
-/// its first element, its other strides, and the length of its contiguous rows.
-inline constexpr llvm::StringLiteral kAlignmentAttr = "tile.alignment";
-/// Likewise: its extents and strides are ones that a tensor map can describe.
-inline constexpr llvm::StringLiteral kBulkAttr = "tile.bulk";
 
 /// The kernel argument or `tile.alloc` that `memory` is a view of.
 mlir::Value getRoot(mlir::Value memory);

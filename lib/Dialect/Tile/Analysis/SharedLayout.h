@@ -3,19 +3,12 @@
 #ifndef WEFT_LIB_DIALECT_TILE_ANALYSIS_SHAREDLAYOUT_H
 #define WEFT_LIB_DIALECT_TILE_ANALYSIS_SHAREDLAYOUT_H
 
+#include "Dialect/Tile/IR/Annotations.h"
 #include "Layout/TileAccess.h"
 #include "Target/Target.h"
 #include "weft/Dialect/Tile/IR/ScheduledOps.h"
 
 namespace weft::tile {
-
-/// On a load or store whose indices are dynamic: it lies inside its memref.
-inline constexpr llvm::StringLiteral kInBoundsAttr = "tile.in_bounds";
-/// On a load: pins the swizzle of the buffer that it is staged in.
-inline constexpr llvm::StringLiteral kSwizzleAttr = "tile.swizzle";
-
-/// On a buffer: it serves a change of distribution.
-inline constexpr llvm::StringLiteral kExchangeAttr = "tile.exchange";
 
 /// The buffer that `memory` is, or is a stage of; null for any other memref.
 AllocOp getBuffer(mlir::Value memory);

@@ -28,6 +28,8 @@ class HostTranslator {
 public:
   std::optional<Expr> translate(Value value);
 
+  /// Divides by 1 in place of 0, for ops that the kernel may never reach.
+  bool toleratesZeroDivisors = false;
   /// The first value met that the host can't compute.
   Value obstacle;
 
@@ -85,7 +87,11 @@ std::optional<Expr> HostTranslator::translateOp(Operation *op,
   Type type = op->getResult(0).getType();
   bool onFlags = op->getOperands().back().getType().isInteger(1);
   const Expr &a = operands.front();
-  const Expr &b = operands.back();
+  Expr b = operands.back();
+  if (toleratesZeroDivisors &&
+      isa<arith::DivSIOp, arith::DivUIOp, arith::RemSIOp, arith::RemUIOp,
+          arith::FloorDivSIOp, arith::CeilDivSIOp, arith::CeilDivUIOp>(op))
+    b = b + eq(b, 0);
   if (isa<arith::SelectOp>(op))
     return Expr::select(a, operands[1], b);
   if (onFlags)
@@ -194,7 +200,9 @@ FailureOr<Expr> getHostExpr(OpFoldResult value, Operation *user,
 std::optional<Expr> tryHostExpr(OpFoldResult value) {
   if (auto constant = dyn_cast<Attribute>(value))
     return cast<IntegerAttr>(constant).getInt();
-  return HostTranslator().translate(cast<Value>(value));
+  HostTranslator translator;
+  translator.toleratesZeroDivisors = true;
+  return translator.translate(cast<Value>(value));
 }
 
 static ElementType getElementType(Type type, bool isUnsigned) {

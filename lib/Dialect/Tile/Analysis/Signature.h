@@ -18,7 +18,8 @@ mlir::FailureOr<Signature> getSignature(KernelOp kernel);
 mlir::FailureOr<Expr> getHostExpr(mlir::OpFoldResult value,
                                   mlir::Operation *user, llvm::StringRef role);
 
-/// The same, with no report.
+/// The same with no report, for a value that the kernel may compute only under
+/// a condition: a division by zero gives a number, not an error.
 std::optional<Expr> tryHostExpr(mlir::OpFoldResult value);
 
 } // namespace weft::tile

@@ -9,6 +9,7 @@ weft_tablegen(WeftTileAttrsGen ${td}/TileAttrs.td
   ${folder}/TileTypes.cpp.inc "-gen-typedef-defs -typedefs-dialect=tile")
 
 weft_mlir_library(WeftTileDialect
+  Annotations.cpp
   KernelOp.cpp
   PortableOps.cpp
   ScheduledOps.cpp

@@ -72,13 +72,27 @@ LogicalResult AllocOp::verify() {
   auto layout = dyn_cast<LayoutAttr>(type.getLayout());
   if (layout ? !layout.isStatic() : !type.getLayout().isIdentity())
     return emitOpError("takes a static #tile.layout, or none");
+  if (layout && (getSwizzle() || getContiguousDim()))
+    return emitOpError(
+        "has a layout, so it takes no 'swizzle' or 'contiguous_dim'");
   if (layout && !isOneToOne(layout))
     return emitOpError() << "has a layout whose modes overlap: " << layout;
-  for (SwizzleAttr swizzle :
-       {getSwizzleAttr(), layout ? layout.getSwizzle() : nullptr})
-    if (swizzle && !swizzle.onElements(element.getIntOrFloatBitWidth() / 8))
-      return emitOpError() << "has " << swizzle << ", which splits elements of "
-                           << element;
+  // Far past any shared memory, and a byte address still fits an i32.
+  constexpr int kMaxOffsetBits = 27;
+  if (layout && llvm::any_of(layout.getStrides(), [](int64_t stride) {
+        return stride >> kMaxOffsetBits > 0;
+      }))
+    return emitOpError("has a stride that reaches past any shared memory");
+  SwizzleAttr swizzle = layout ? layout.getSwizzle() : getSwizzleAttr();
+  std::optional<Swizzle> onElements =
+      swizzle ? swizzle.onElements(element.getIntOrFloatBitWidth() / 8)
+              : Swizzle();
+  if (!onElements)
+    return emitOpError() << "has " << swizzle << ", which splits elements of "
+                         << element;
+  if ((onElements->sourceMask() | onElements->targetMask()) >> kMaxOffsetBits >
+      0)
+    return emitOpError("has a swizzle that reaches past any shared memory");
   return success();
 }
 

@@ -351,7 +351,7 @@ LogicalResult MmaPlanAttr::verify(ErrorFn emitError, StringRef name,
     return emitError() << "a plan has three extents and two unit counts, each "
                        << "from 1 to " << kLimit;
   if (name == "fma")
-    return success();
+    return shape[2] == 1 ? success() : emitError() << "an FMA has a depth of 1";
   const MatrixInstruction *instruction = findMatrixInstruction(name);
   if (!instruction)
     return emitError() << "there is no matrix instruction '" << name << "'";

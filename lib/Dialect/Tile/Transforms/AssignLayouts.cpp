@@ -76,6 +76,7 @@ public:
 private:
   LogicalResult anchorPins();
   LogicalResult anchorProducts();
+  int64_t getRunLength(ArrayRef<int64_t> shape, int64_t widest) const;
   void anchorMemory();
   void reconcile(Operation *op);
   bool isScattered(const GlobalAccess &access,
@@ -129,6 +130,14 @@ LogicalResult LayoutAssigner::anchorProducts() {
   return success();
 }
 
+/// Longer runs of a small tile would leave most threads repeating others' work.
+int64_t LayoutAssigner::getRunLength(ArrayRef<int64_t> shape,
+                                     int64_t widest) const {
+  auto share = static_cast<uint64_t>(
+      llvm::divideCeilSigned(llvm::product_of(shape), threads));
+  return std::min(widest, static_cast<int64_t>(llvm::bit_ceil(share)));
+}
+
 void LayoutAssigner::anchorMemory() {
   kernel.walk([&](Operation *op) {
     if (auto copy = dyn_cast<CopyOp>(op); copy && !copy.getDistribution()) {
@@ -140,11 +149,14 @@ void LayoutAssigner::anchorMemory() {
           Distribution::blocked(shape, source.dim, source.width, threads)));
     }
     std::optional<TileTransfer> transfer = asTransfer(op);
-    if (transfer && isa<TensorType>(transfer->tile.getType()) &&
-        !isShared(transfer->memory.getType()))
-      accesses.push_back(
-          {op, getContiguity(transfer->memory, transfer->indices,
-                             getShapeOf(transfer->tile.getType()))});
+    if (!transfer || !isa<TensorType>(transfer->tile.getType()) ||
+        isShared(transfer->memory.getType()))
+      return;
+    ArrayRef<int64_t> shape = getShapeOf(transfer->tile.getType());
+    Contiguity contiguity =
+        getContiguity(transfer->memory, transfer->indices, shape);
+    contiguity.width = getRunLength(shape, contiguity.width);
+    accesses.push_back({op, contiguity});
   });
 
   // The largest tiles choose first, so that broadcasts follow their results.
@@ -166,10 +178,12 @@ void LayoutAssigner::anchorMemory() {
     if (classes.isAssigned(tile))
       continue;
     ArrayRef<int64_t> shape = getShapeOf(tile.getType());
-    classes.assign(tile, Distribution::blocked(
-                             shape, static_cast<int>(shape.size()) - 1,
-                             kVectorBytes / getElementBytes(tile.getType()),
-                             threads));
+    classes.assign(
+        tile,
+        Distribution::blocked(
+            shape, static_cast<int>(shape.size()) - 1,
+            getRunLength(shape, kVectorBytes / getElementBytes(tile.getType())),
+            threads));
     classes.propagate();
   }
 }
@@ -219,14 +233,18 @@ bool LayoutAssigner::isScattered(const GlobalAccess &access,
     return false;
   int dim = access.contiguity.dim;
   int64_t run = current.runLength(dim);
-  if (4 * run <= access.contiguity.width)
+  int64_t width = access.contiguity.width;
+  int64_t bytes = getElementBytes(type);
+  // Either short runs waste the width, or narrow accesses of long runs leave
+  // each lane in a sector of its own.
+  if (4 * run <= width || (width * bytes < kVectorBytes && run > width &&
+                           run * bytes >= kSectorBytes))
     return true;
   if (auto lanes = splitDigits(current.threads(), target.subgroupSize))
     for (const Distribution::Digit &digit : lanes->first)
       if (digit.dim == dim && digit.stride == run)
         run *= digit.size;
-  return run < type.getDimSize(dim) &&
-         run * getElementBytes(type) < kSectorBytes;
+  return run < type.getDimSize(dim) && run * bytes < kSectorBytes;
 }
 
 void LayoutAssigner::coalesce(const GlobalAccess &access) {

@@ -1,3 +1,4 @@
+#include "Dialect/Tile/Analysis/Distributions.h"
 #include "Dialect/Tile/Analysis/Launch.h"
 #include "Dialect/Tile/Analysis/Memory.h"
 #include "Dialect/Tile/Analysis/SharedLayout.h"
@@ -108,8 +109,7 @@ struct InsertBarriersPass : impl::TileInsertBarriersBase<InsertBarriersPass> {
     Pending pending;
     BarrierPlacer(*target).visit(*kernel.getBody(), pending);
     // Any barrier may be the one between a thread's write and wgmma's read.
-    if (kernel.walk([](GroupMmaOp) { return WalkResult::interrupt(); })
-            .wasInterrupted())
+    if (holds<GroupMmaOp>(kernel))
       kernel.walk([](BarrierOp barrier) { barrier.setEngines(true); });
   }
 };

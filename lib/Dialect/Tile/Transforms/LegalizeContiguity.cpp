@@ -163,8 +163,7 @@ static std::string describe(KernelOp kernel, const Assumption &assumption,
 static void assume(KernelOp variant, const Assumptions &assumptions,
                    const Target &target) {
   Builder builder(variant);
-  bool hasProduct = variant.walk([](MmaOp) { return WalkResult::interrupt(); })
-                        .wasInterrupted();
+  bool hasProduct = holds<MmaOp>(variant);
   Expr guard = 1;
   SmallVector<std::string> description;
   for (const Assumption &assumption : assumptions) {

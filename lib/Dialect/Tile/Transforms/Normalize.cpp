@@ -68,7 +68,19 @@ static LogicalResult checkType(Operation *op, Type type, const Target &target) {
   return success();
 }
 
+/// Passes vouch for these; in the source they would be taken on trust.
+static LogicalResult checkAnnotations(Operation *op) {
+  for (StringRef name : std::initializer_list<StringRef>{
+           kGridAttr, kSharedBytesAttr, kWalkAttr, kInBoundsAttr, "offset"})
+    if (op->hasAttr(name))
+      return emitError(op->getLoc())
+             << "only the compiler may set '" << name << "'";
+  return success();
+}
+
 static LogicalResult checkOp(Operation *op, const Target &target) {
+  if (failed(checkAnnotations(op)))
+    return failure();
   bool isKnown =
       isPointwise(op) ||
       isa<ViewOp, LoadOp, StoreOp, BroadcastOp, TransposeOp, FmaOp, MmaOp,
@@ -154,7 +166,7 @@ struct NormalizePass : impl::TileNormalizeBase<NormalizePass> {
   void runOnOperation() override {
     KernelOp kernel = getOperation();
     FailureOr<Target> target = getTarget(kernel);
-    if (failed(target) ||
+    if (failed(target) || failed(checkAnnotations(kernel)) ||
         kernel.getBody()
             ->walk<WalkOrder::PreOrder>(
                 [&](Operation *op) { return WalkResult(checkOp(op, *target)); })
@@ -163,8 +175,6 @@ struct NormalizePass : impl::TileNormalizeBase<NormalizePass> {
       return signalPassFailure();
 
     kernel.walk([](Operation *op) {
-      // Passes prove this; a kernel can't claim it.
-      op->removeAttr(kInBoundsAttr);
       if (isa<cf::AssertOp>(op)) {
         op->erase();
       } else if (auto splat = dyn_cast<tensor::SplatOp>(op)) {

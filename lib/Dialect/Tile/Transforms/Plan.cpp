@@ -73,19 +73,29 @@ struct PlanPass : impl::TilePlanBase<PlanPass> {
     for (MmaOp mma : products)
       if (!mma.getPlan())
         mma.setPlanAttr(choosePlan(mma, *threads, canStage, target));
-    if (!canStage)
-      return;
+    if (canStage)
+      stage(products, budget - kWantedStages * operandBytes);
+
+    if (target.sharedBanks > 0)
+      kernel.walk([](LoadOp load) {
+        if (load->hasAttr(kSwizzleAttr))
+          emitWarning(load.getLoc(),
+                      "this load is not staged for a 'tile.mma', so its "
+                      "swizzle has no effect");
+      });
+  }
+
+  void stage(ArrayRef<MmaOp> products, int64_t resultBudget) {
+    KernelOp kernel = getOperation();
     for (MmaOp mma : products)
       stageOperands(mma, target);
-    if (!kernel.walk([](GroupMmaOp) { return WalkResult::interrupt(); })
-             .wasInterrupted())
+    if (!target.bulkCopies || !holds<GroupMmaOp>(kernel))
       return;
-    budget -= kWantedStages * operandBytes;
     SmallVector<StoreOp> stores;
     kernel.walk([&](StoreOp store) { stores.push_back(store); });
     for (StoreOp store : stores)
-      if (target.bulkCopies && !isShared(store.getDestination().getType()))
-        budget -= stageResult(store, budget);
+      if (!isShared(store.getDestination().getType()))
+        resultBudget -= stageResult(store, resultBudget);
   }
 
   /// Follows a pin, or else the largest product, or else the largest tile.
@@ -108,6 +118,10 @@ struct PlanPass : impl::TilePlanBase<PlanPass> {
           largest = result.getType();
       }
     });
+    for (MmaOp mma : products)
+      if (MmaPlanAttr plan = mma.getPlanAttr(); plan && !threads)
+        threads = getFragments(plan).c.threadCount() *
+                  llvm::product_of(plan.getUnits());
     if (threads && *threads > target.maxThreads)
       return emitError(kernel.getLoc())
              << "the kernel is pinned to " << *threads

@@ -18,8 +18,6 @@ namespace weft::tile {
 
 /// More would hide no more latency.
 constexpr int64_t kMaxStages = 8;
-/// Registers are traded, and wgmma issued, by groups of four subgroups.
-constexpr int64_t kSubgroupsPerGroup = 4;
 
 namespace {
 /// Copies that fill the stages of one pipe together.
@@ -240,12 +238,11 @@ static void specialize(KernelOp kernel, ArrayRef<CopyOp> copies,
       (void)slice.add(copy, region->indices);
   SmallVector<Feed> feeds = groupIntoFeeds(copies);
 
-  int64_t producers = kSubgroupsPerGroup * target.subgroupSize;
   auto builder =
       ImplicitLocOpBuilder::atBlockEnd(kernel.getLoc(), kernel.getBody());
   auto [consumerRegisters, producerRegisters] =
-      getRoleRegisters(threads, producers, target);
-  auto roles = RolesOp::create(builder, producers, nullptr);
+      getRoleRegisters(threads, kProducerThreads, target);
+  auto roles = RolesOp::create(builder, kProducerThreads, nullptr);
   if (consumerRegisters != producerRegisters)
     roles.setRegisters(
         ArrayRef<int32_t>({static_cast<int32_t>(producerRegisters),

@@ -104,19 +104,38 @@ Sum AddressSplitter::split(Value value) {
   return known[value] = sum;
 }
 
+/// Lifts the arithmetic behind `value` out of the conditions in a loop, which
+/// loop-invariant code motion doesn't look into.
+static void liftOutOfConditions(Value value) {
+  Operation *op = value.getDefiningOp();
+  if (!op || op->getNumRegions() != 0 || !isPure(op) ||
+      !isa<scf::IfOp>(op->getParentOp()) ||
+      !op->getParentOfType<LoopLikeOpInterface>())
+    return;
+  llvm::for_each(op->getOperands(), liftOutOfConditions);
+  while (isa<scf::IfOp>(op->getParentOp()) &&
+         llvm::all_of(op->getOperands(), [&](Value operand) {
+           return operand.getParentRegion() != op->getParentRegion();
+         }))
+    op->moveBefore(op->getParentOp());
+}
+
 void AddressSplitter::rewrite(OpOperand &address) {
   if (!address.get().getType().isInteger(32))
     return;
   Sum sum = split(address.get());
   builder.setInsertionPoint(address.getOwner());
   address.set((sum.base + sum.offset).asI32(builder));
+  liftOutOfConditions(sum.base.asI32(builder));
 }
 
 namespace {
 struct SplitAddressesPass : impl::TileSplitAddressesBase<SplitAddressesPass> {
   void runOnOperation() override {
     AddressSplitter splitter(&getContext());
-    getOperation().walk([&](Operation *op) {
+    SmallVector<Operation *> ops;
+    getOperation().walk([&](Operation *op) { ops.push_back(op); });
+    llvm::for_each(ops, [&](Operation *op) {
       TypeSwitch<Operation *>(op)
           .Case<ReadOp, WriteOp, ReadMatrixOp, WriteMatrixOp>([&](auto access) {
             splitter.rewrite(access.getAddressMutable());

@@ -71,6 +71,7 @@ static AllocOp fillBuffer(LoadOp load, const Target &target) {
       AllocOp::create(builder, type.getShape(), type.getElementType());
   buffer.setContiguousDim(source.dim);
   buffer.setSwizzleAttr(load->getAttrOfType<SwizzleAttr>(kSwizzleAttr));
+  load->removeAttr(kSwizzleAttr);
   if (target.asyncCopies && !load.getPadding() && !getDistribution(load) &&
       source.width * getElementBytes(type) >= kMinCopyBytes &&
       !isWritten(getRoot(load.getSource())))

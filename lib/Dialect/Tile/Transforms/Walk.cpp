@@ -1,4 +1,5 @@
 #include "Dialect/Tile/Analysis/BulkCopies.h"
+#include "Dialect/Tile/Analysis/Distributions.h"
 #include "Dialect/Tile/Analysis/Launch.h"
 #include "Dialect/Tile/Analysis/Signature.h"
 #include "Dialect/Tile/Transforms/Int.h"
@@ -92,13 +93,7 @@ static LogicalResult walk(KernelOp kernel, scf::ForallOp space,
         scf::IfOp::create(builder, exists).thenBlock());
   }
 
-  bool hasProduct = space
-                        .walk([](Operation *op) {
-                          return isa<MmaOp, GroupMmaOp>(op)
-                                     ? WalkResult::interrupt()
-                                     : WalkResult::advance();
-                        })
-                        .wasInterrupted();
+  bool hasProduct = holds<MmaOp, GroupMmaOp>(space);
   SmallVector<Int> place =
       getPlace(id, deviceCounts, hasProduct && counts.size() >= 2);
   SmallVector<Value> lowers = space.getLowerBound(builder);

@@ -411,3 +411,17 @@ tile.kernel @f(%v: f32) {
   // expected-error @+1 {{lacks the registers of 'mma.sync.f32.f16'}}
   %d = tile.thread_mma "mma.sync.f32.f16" [] [] [%v] : f32 -> f32
 }
+
+// -----
+
+tile.kernel @huge_stride() {
+  // expected-error @+1 {{has a stride that reaches past any shared memory}}
+  %buffer = tile.alloc : memref<2x32xf32, #tile.layout<(2,32):(4611686018427387904,1)>, #tile.shared>
+}
+
+// -----
+
+tile.kernel @huge_swizzle() {
+  // expected-error @+1 {{has a swizzle that reaches past any shared memory}}
+  %buffer = tile.alloc {swizzle = #tile.swizzle<1, 4, -55, bytes>} : memref<2x32xf32, #tile.shared>
+}

@@ -4,7 +4,8 @@
 include "mlir/Interfaces/InferTypeOpInterface.td"
 include "weft/Dialect/Tile/IR/TileAttrs.td"
 
-def Tile_Bits : AnyTypeOf<[I8, I16, I32, FixedVectorOfLengthAndType<[2, 4], [I32]>]>;
+def Tile_Bits : AnyTypeOf<[I8, I16, I32, FixedVectorOfLengthAndType<[2, 4], [I32]>],
+    "i8, i16, i32, or a vector of two or four i32s">;
 def Tile_Address : AnyTypeOf<[Index, I32]>;
 
 def Tile_ThreadIdOp : Tile_Op<"thread_id", [Pure]> {
@@ -35,6 +36,7 @@ def Tile_ReadOp : Tile_Op<"read"> {
   let assemblyFormat = [{
     $memory `[` $address `:` type($address) `]` (`if` $mask^)? attr-dict `:` type($memory) `->` type($result)
   }];
+  let hasVerifier = 1;
 }
 
 def Tile_WriteOp : Tile_Op<"write"> {
@@ -45,6 +47,7 @@ def Tile_WriteOp : Tile_Op<"write"> {
     $value `,` $memory `[` $address `:` type($address) `]` (`if` $mask^)? attr-dict
     `:` type($value) `,` type($memory)
   }];
+  let hasVerifier = 1;
 }
 
 def Tile_ThreadCopyOp : Tile_Op<"thread_copy"> {
@@ -60,6 +63,7 @@ def Tile_ThreadCopyOp : Tile_Op<"thread_copy"> {
     $source `[` $source_address `]` `,` $destination `[` $destination_address `]` `bytes` $bytes
     (`if` $mask^)? attr-dict `:` type($source) `,` type($destination)
   }];
+  let hasVerifier = 1;
 }
 
 def Tile_ReadMatrixOp : Tile_Op<"read_matrix"> {
@@ -73,6 +77,7 @@ def Tile_ReadMatrixOp : Tile_Op<"read_matrix"> {
   let assemblyFormat = [{
     (`transposed` $transposed^)? $memory `[` $address `]` attr-dict `:` type($memory) `->` type($words)
   }];
+  let hasVerifier = 1;
 }
 
 def Tile_WriteMatrixOp : Tile_Op<"write_matrix"> {
@@ -82,6 +87,7 @@ def Tile_WriteMatrixOp : Tile_Op<"write_matrix"> {
   let assemblyFormat = [{
     (`transposed` $transposed^)? $memory `[` $address `]` `,` $words attr-dict `:` type($memory)
   }];
+  let hasVerifier = 1;
 }
 
 def Tile_ShuffleOp : Tile_Op<"shuffle", [Pure]> {
@@ -98,6 +104,7 @@ def Tile_ThreadMmaOp : Tile_Op<"thread_mma", [Pure, AttrSizedOperandSegments]> {
   let assemblyFormat = [{
     $instruction `[` $a `]` `[` $b `]` `[` $c `]` attr-dict `:` type($c) `->` type($d)
   }];
+  let hasVerifier = 1;
 }
 
 def Tile_DescriptorOp : Tile_Op<"descriptor", [Pure]> {
@@ -111,6 +118,7 @@ def Tile_DescriptorOp : Tile_Op<"descriptor", [Pure]> {
     I32Attr:$leading_bytes, I32Attr:$stride_bytes, I32Attr:$swizzle_bytes);
   let results = (outs I64:$result);
   let assemblyFormat = "$memory `[` $address `]` attr-dict `:` type($memory)";
+  let hasVerifier = 1;
 }
 
 def Tile_ThreadGroupMmaOp : Tile_Op<"thread_group_mma", [AttrSizedOperandSegments]> {
@@ -128,6 +136,7 @@ def Tile_ThreadGroupMmaOp : Tile_Op<"thread_group_mma", [AttrSizedOperandSegment
   let assemblyFormat = [{
     $instruction `[` $a `:` type($a) `]` $b `[` $c `]` attr-dict `:` type($c) `->` type($d)
   }];
+  let hasVerifier = 1;
 }
 
 #endif // WEFT_TILE_THREAD_OPS_TD

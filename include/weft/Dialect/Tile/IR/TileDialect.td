@@ -22,6 +22,8 @@ def Tile_Dialect : Dialect {
   let useDefaultAttributePrinterParser = 1;
   let useDefaultTypePrinterParser = 1;
   let hasConstantMaterializer = 1;
+  let hasOperationAttrVerify = 1;
+  let hasRegionArgAttrVerify = 1;
   let extraClassDeclaration = [{
   private:
     void registerAttributesAndTypes();
@@ -34,8 +36,10 @@ def Tile_Dialect : Dialect {
 class Tile_Op<string mnemonic, list<Trait> traits = []>
     : Op<Tile_Dialect, mnemonic, traits>;
 
-def Tile_Scalar : AnyTypeOf<[I1, I8, I16, I32, I64, Index, F16, BF16, F32, F64]>;
-def Tile_Tile : StaticShapeTensorOf<[Tile_Scalar]>;
-def Tile_TileOrScalar : AnyTypeOf<[Tile_Tile, Tile_Scalar]>;
+def Tile_Scalar : AnyTypeOf<[I1, I8, I16, I32, I64, Index, F16, BF16, F32, F64],
+    "i1, i8, i16, i32, i64, index, f16, bf16, f32 or f64">;
+def Tile_Tile : RankedTensorOf<[Tile_Scalar], [HasStaticShapePred], "statically shaped tensor">;
+def Tile_TileOrScalar : AnyTypeOf<[Tile_Tile, Tile_Scalar],
+    !strconcat("a scalar or a statically shaped tensor of ", Tile_Scalar.summary)>;
 
 #endif // WEFT_TILE_DIALECT_TD

@@ -1,0 +1,79 @@
+// A misspelt or misplaced attribute would otherwise be ignored in silence.
+
+#include "Dialect/Tile/IR/Annotations.h"
+
+#include "weft/Dialect/Tile/IR/ScheduledOps.h"
+
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "llvm/ADT/StringSwitch.h"
+
+using namespace mlir;
+using namespace weft::tile;
+
+static bool isCount(Attribute attribute) {
+  auto number = dyn_cast<IntegerAttr>(attribute);
+  return number && number.getType().isSignlessInteger() &&
+         number.getValue().getActiveBits() < 32;
+}
+
+static bool isPositive(Attribute attribute) {
+  return isCount(attribute) &&
+         !cast<IntegerAttr>(attribute).getValue().isZero();
+}
+
+namespace {
+struct Verdict {
+  bool isRight;
+  StringRef expected;
+};
+} // namespace
+
+static LogicalResult report(Location loc, NamedAttribute attribute,
+                            Verdict verdict) {
+  if (verdict.isRight)
+    return success();
+  if (verdict.expected.empty())
+    return emitError(loc) << "the tile dialect has no attribute "
+                          << attribute.getName() << " here";
+  return emitError(loc) << attribute.getName() << " is " << verdict.expected;
+}
+
+LogicalResult TileDialect::verifyOperationAttribute(Operation *op,
+                                                    NamedAttribute attribute) {
+  Attribute value = attribute.getValue();
+  bool onKernel = isa<KernelOp>(op);
+  return report(
+      op->getLoc(), attribute,
+      llvm::StringSwitch<Verdict>(attribute.getName())
+          .Case("tile.target", {isa<ModuleOp>(op), "a description on a module"})
+          .Cases({kGuardAttr, kDescriptionAttr, kVariantOfAttr},
+                 {onKernel && isa<StringAttr>(value), "a string on a kernel"})
+          .Case(kThreadsAttr, {onKernel && isPositive(value),
+                               "a positive integer on a kernel"})
+          .Case(kSharedBytesAttr,
+                {onKernel && isCount(value), "an integer on a kernel"})
+          .Case(kGridAttr,
+                {onKernel && isa<ArrayAttr>(value), "an array on a kernel"})
+          .Case(kWalkAttr, {isa<scf::ForOp>(op), "a mark on an 'scf.for'"})
+          .Case(kInBoundsAttr,
+                {isa<LoadOp, StoreOp>(op), "a mark on a load or store"})
+          .Case(kExchangeAttr, {isa<AllocOp>(op), "a mark on a 'tile.alloc'"})
+          .Case(kSwizzleAttr, {isa<LoadOp>(op) && isa<SwizzleAttr>(value),
+                               "a #tile.swizzle on a load"})
+          .Default({}));
+}
+
+LogicalResult TileDialect::verifyRegionArgAttribute(Operation *op, unsigned,
+                                                    unsigned,
+                                                    NamedAttribute attribute) {
+  Attribute value = attribute.getValue();
+  return report(
+      op->getLoc(), attribute,
+      llvm::StringSwitch<Verdict>(attribute.getName())
+          .Cases({KernelOp::kUnsignedAttr, kBulkAttr},
+                 {isa<UnitAttr>(value), "a mark with no value"})
+          .Case(KernelOp::kInPlaceAttr,
+                {isCount(value), "the number of an argument"})
+          .Case(kAlignmentAttr, {isPositive(value), "a positive integer"})
+          .Default({}));
+}

@@ -1,0 +1,38 @@
+// The discardable attributes that passes leave for each other.
+
+#ifndef WEFT_LIB_DIALECT_TILE_IR_ANNOTATIONS_H
+#define WEFT_LIB_DIALECT_TILE_IR_ANNOTATIONS_H
+
+#include "llvm/ADT/StringRef.h"
+
+namespace weft::tile {
+
+/// Of a variant: the expression that selects it, that in words, and the name of
+/// the kernel that it is a variant of.
+inline constexpr llvm::StringLiteral kGuardAttr = "tile.guard";
+inline constexpr llvm::StringLiteral kDescriptionAttr = "tile.description";
+inline constexpr llvm::StringLiteral kVariantOfAttr = "tile.variant_of";
+/// The number of threads that hold tiles.
+inline constexpr llvm::StringLiteral kThreadsAttr = "tile.threads";
+/// Three expressions.
+inline constexpr llvm::StringLiteral kGridAttr = "tile.grid";
+inline constexpr llvm::StringLiteral kSharedBytesAttr = "tile.shared_bytes";
+/// On the loop in which a persistent block takes its tiles.
+inline constexpr llvm::StringLiteral kWalkAttr = "tile.walk";
+
+/// On an argument of a guarded variant: the bytes that divide the address of
+/// its first element, its other strides, and the length of its contiguous rows.
+inline constexpr llvm::StringLiteral kAlignmentAttr = "tile.alignment";
+/// Likewise: its extents and strides are ones that a tensor map can describe.
+inline constexpr llvm::StringLiteral kBulkAttr = "tile.bulk";
+
+/// On a load or store whose indices are dynamic: it lies inside its memref.
+inline constexpr llvm::StringLiteral kInBoundsAttr = "tile.in_bounds";
+/// On a load: pins the swizzle of the buffer that it is staged in.
+inline constexpr llvm::StringLiteral kSwizzleAttr = "tile.swizzle";
+/// On a buffer: it serves a change of distribution.
+inline constexpr llvm::StringLiteral kExchangeAttr = "tile.exchange";
+
+} // namespace weft::tile
+
+#endif // WEFT_LIB_DIALECT_TILE_IR_ANNOTATIONS_H
