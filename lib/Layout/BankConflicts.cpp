@@ -32,9 +32,9 @@ BankCost getBankCost(const SharedUse &use, const SharedLayout &layout,
       std::min(subgroups * kLanes, access.addresses.threadCount());
   bool isVector = access.kind == TileAccess::Kind::Vector;
 
-  std::vector<Coord> starts;
+  std::vector<Coord> starts(threads);
   for (int64_t thread = 0; thread < threads; ++thread)
-    starts.push_back(access.addresses.threadCoord(thread));
+    starts[thread] = access.addresses.threadCoord(thread);
   Coord coord(extents.size());
   auto locate = [&](int64_t thread, const TileAccess::Step &step) {
     for (size_t dim = 0; dim < coord.size(); ++dim) {

@@ -178,10 +178,11 @@ Distribution Distribution::blocked(std::span<const int64_t> shape,
                                        static_cast<uint64_t>(runs[dim]))));
     idle /= spread[dim];
   }
-  for (auto dim = order.rbegin(); dim != order.rend(); ++dim)
-    while (idle > 1 && spread[*dim] < runs[*dim]) {
+  std::vector<int> slowestFirst(order.rbegin(), order.rend());
+  for (int dim : slowestFirst)
+    while (idle > 1 && spread[dim] < runs[dim]) {
       int64_t factor = smallestFactor(idle);
-      spread[*dim] *= factor;
+      spread[dim] *= factor;
       idle /= factor;
     }
 

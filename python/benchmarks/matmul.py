@@ -79,9 +79,8 @@ def main() -> None:
     parser.add_argument("sizes", nargs="*", default=["4096x4096x4096"], metavar="MxNxK")
     options = parser.parse_args()
     kernel = weft.compile(KERNEL)
-    print(
-        f"{torch.cuda.get_device_name()}, Weft {weft.__version__}, PyTorch {torch.__version__}; TFLOP/s"
-    )
+    versions = f"Weft {weft.__version__}, PyTorch {torch.__version__}"
+    print(f"{torch.cuda.get_device_name()}, {versions}; TFLOP/s")
     print(f"{'M, N, K':18}{'B by':9}{'Weft':>8}{'cuBLAS':>8}{'ratio':>7}")
     for size in options.sizes:
         m, n, k = map(int, size.split("x"))

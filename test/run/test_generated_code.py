@@ -87,7 +87,7 @@ def test_transpose_has_no_bank_conflicts(type_):
 
 
 def test_pinning_no_swizzle_brings_conflicts():
-    # Four warps read half of each 16 KiB operand, in matrices of 128 bytes whose eight rows share banks.
+    # Four warps read 64 matrices of each operand, and a matrix's eight rows share their banks.
     text = report(Matmul(swizzle="0, 0, 0, bytes", out_type="f32").text(), "sm_80")
     assert conflicts(text) == 2 * 4 * 64 * 7
 

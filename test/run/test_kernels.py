@@ -68,7 +68,8 @@ def test_loads_pad_outside(target, origin):
 )
 def test_views_clamp_to_their_parent(target, expert, row, rows):
     text = kernel(
-        "%x: memref<?x?x?xf32>, %y: memref<?x?x?xf32>, %size: memref<1xi32>, %e: index, %r: index, %n: index",
+        "%x: memref<?x?x?xf32>, %y: memref<?x?x?xf32>, %size: memref<1xi32>, "
+        "%e: index, %r: index, %n: index",
         """%from = tile.view %x[%e, %r for %n, :] order [1, 0] : memref<?x?x?xf32> -> !view
         %to = tile.view %y[%e, %r for %n, :] order [1, 0] : memref<?x?x?xf32> -> !view
         %t = tile.load %from[%c0, %c0] : !view -> tensor<16x16xf32>
@@ -177,7 +178,8 @@ def test_a_product_of_what_its_loop_stores(target):
 def test_one_product_feeds_another(target, second):
     types = "tensor<64x64xf16>, tensor<64x64xf16>, tensor<64x64xf32>"
     text = kernel(
-        "%qs: memref<?x64xf16>, %ks: memref<?x64xf16>, %vs: memref<?x64xf16>, %out: memref<?x64xf32>",
+        "%qs: memref<?x64xf16>, %ks: memref<?x64xf16>, %vs: memref<?x64xf16>, "
+        "%out: memref<?x64xf32>",
         f"""%rows = memref.dim %qs, %c0 : memref<?x64xf16>
         %keys = memref.dim %ks, %c0 : memref<?x64xf16>
         scf.forall (%m) = (0) to (%rows) step (64) {{
@@ -208,7 +210,8 @@ def test_one_product_feeds_another(target, second):
 def test_work_that_depends_on_data(target, operand):
     """Each expert's depth is read on the device, and some experts have no work."""
     text = kernel(
-        "%x: memref<?x?x?xf16>, %w: memref<?x?x?xf16>, %depths: memref<?xi32>, %y: memref<?x?x?xf32>",
+        "%x: memref<?x?x?xf16>, %w: memref<?x?x?xf16>, %depths: memref<?xi32>, "
+        "%y: memref<?x?x?xf32>",
         f"""%experts = memref.dim %x, %c0 : memref<?x?x?xf16>
         scf.forall (%e) in (%experts) {{
           %number = tile.load %depths[%e] : memref<?xi32> -> i32
@@ -217,10 +220,12 @@ def test_work_that_depends_on_data(target, operand):
           scf.if %has_work {{
             %own = tile.view {operand} : memref<?x?x?xf16> -> !view
             %zero = arith.constant dense<0.0> : tensor<64x32xf32>
-            %sum = scf.for %k = %c0 to %depth step %c32 iter_args(%acc = %zero) -> tensor<64x32xf32> {{
+            %sum = scf.for %k = %c0 to %depth step %c32
+                iter_args(%acc = %zero) -> tensor<64x32xf32> {{
               %a = tile.load %x[%e, %c0, %k] : memref<?x?x?xf16> -> tensor<64x32xf16>
               %b = tile.load %own[%k, %c0] : !view -> tensor<32x32xf16>
-              %next = tile.mma %a, %b, %acc : tensor<64x32xf16>, tensor<32x32xf16>, tensor<64x32xf32>
+              %next = tile.mma %a, %b, %acc
+                : tensor<64x32xf16>, tensor<32x32xf16>, tensor<64x32xf32>
               scf.yield %next : tensor<64x32xf32>
             }}
             tile.store %sum, %y[%e, %c0, %c0] : tensor<64x32xf32>, memref<?x?x?xf32>

@@ -74,7 +74,8 @@ KnownBits KnownBitsAnalysis::ofArgument(BlockArgument argument) {
     KnownBits first = get(lower);
     bits.Zero.setLowBits(std::min(first.countMinTrailingZeros(),
                                   get(step).countMinTrailingZeros()));
-    if (first.isNonNegative())
+    auto counted = dyn_cast<scf::ForOp>(loop.getOperation());
+    if (first.isNonNegative() && !(counted && counted.getUnsignedCmp()))
       bits.makeNonNegative();
   }
   return bits;

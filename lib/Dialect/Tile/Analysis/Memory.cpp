@@ -1,8 +1,10 @@
 #include "Dialect/Tile/Analysis/Memory.h"
 
+#include "Dialect/Tile/Analysis/Distributions.h"
 #include "Dialect/Tile/Analysis/IndexFacts.h"
 #include "Target/Target.h"
 
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "mlir/IR/TypeUtilities.h"
 
 #include <numeric>
@@ -78,6 +80,16 @@ std::optional<TileTransfer> asTransfer(Operation *op) {
     return TileTransfer{store.getValue(), store.getDestination(),
                         store.getIndices()};
   return std::nullopt;
+}
+
+bool liesInside(const TileTransfer &transfer) {
+  ArrayRef<int64_t> extents = getShapeOf(transfer.memory.getType());
+  Coord shape = withRank(getShapeOf(transfer.tile.getType()), extents.size());
+  return llvm::all_of(llvm::seq(extents.size()), [&](size_t dim) {
+    int64_t index = getConstantIntValue(transfer.indices[dim]).value_or(-1);
+    return index >= 0 && ShapedType::isStatic(extents[dim]) &&
+           index <= extents[dim] - shape[dim];
+  });
 }
 
 static bool isWrittenThrough(Value memory) {

@@ -36,6 +36,9 @@ struct TileTransfer {
 
 std::optional<TileTransfer> asTransfer(mlir::Operation *op);
 
+/// Whether constants show that all of the tile is inside the memref.
+bool liesInside(const TileTransfer &transfer);
+
 /// Whether anything in the kernel may write `root`.
 bool isWritten(mlir::Value root);
 

@@ -54,7 +54,8 @@ LogicalResult TileDialect::verifyOperationAttribute(Operation *op,
                 {onKernel && isCount(value), "an integer on a kernel"})
           .Case(kGridAttr,
                 {onKernel && isa<ArrayAttr>(value), "an array on a kernel"})
-          .Case(kWalkAttr, {isa<scf::ForOp>(op), "a mark on an 'scf.for'"})
+          .Cases({kWalkAttr, kSlicesAttr},
+                 {isa<scf::ForOp>(op), "a mark on an 'scf.for'"})
           .Case(kInBoundsAttr,
                 {isa<LoadOp, StoreOp>(op), "a mark on a load or store"})
           .Case(kExchangeAttr, {isa<AllocOp>(op), "a mark on a 'tile.alloc'"})

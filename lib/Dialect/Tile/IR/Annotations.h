@@ -20,6 +20,10 @@ inline constexpr llvm::StringLiteral kSharedBytesAttr = "tile.shared_bytes";
 /// On the loop in which a persistent block takes its tiles.
 inline constexpr llvm::StringLiteral kWalkAttr = "tile.walk";
 
+/// On a loop that fills a buffer a slice at a time: its iterations touch
+/// different elements, so for barriers it is one access.
+inline constexpr llvm::StringLiteral kSlicesAttr = "tile.slices";
+
 /// On an argument of a guarded variant: the bytes that divide the address of
 /// its first element, its other strides, and the length of its contiguous rows.
 inline constexpr llvm::StringLiteral kAlignmentAttr = "tile.alignment";

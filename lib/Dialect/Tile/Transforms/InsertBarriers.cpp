@@ -77,7 +77,7 @@ void BarrierPlacer::visit(Block &block, Pending &pending) {
   for (Operation &op : block) {
     if (isa<BarrierOp>(op))
       pending.clear();
-    if (op.getNumRegions() != 0) {
+    if (op.getNumRegions() != 0 && !op.hasAttr(kSlicesAttr)) {
       visitRegions(&op, pending);
       continue;
     }

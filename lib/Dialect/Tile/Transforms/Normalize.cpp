@@ -70,8 +70,9 @@ static LogicalResult checkType(Operation *op, Type type, const Target &target) {
 
 /// Passes vouch for these; in the source they would be taken on trust.
 static LogicalResult checkAnnotations(Operation *op) {
-  for (StringRef name : std::initializer_list<StringRef>{
-           kGridAttr, kSharedBytesAttr, kWalkAttr, kInBoundsAttr, "offset"})
+  for (StringRef name :
+       std::initializer_list<StringRef>{kGridAttr, kSharedBytesAttr, kWalkAttr,
+                                        kSlicesAttr, kInBoundsAttr, "offset"})
     if (op->hasAttr(name))
       return emitError(op->getLoc())
              << "only the compiler may set '" << name << "'";

@@ -67,7 +67,8 @@ def TileSlice : TilePass<"tile-slice"> {
   let summary = "Split products along K, and sink loads to their uses";
   let description = [{
     Whole operands would not fit in registers. Each slice loads and converts
-    only what its instructions read.
+    only what its instructions read. A buffer that narrow loads fill through
+    registers is filled in slices too.
   }];
 }
 

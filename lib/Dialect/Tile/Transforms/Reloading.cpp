@@ -5,7 +5,6 @@
 #include "Dialect/Tile/Analysis/SharedLayout.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "mlir/IR/IRMapping.h"
 
 using namespace mlir;
@@ -100,16 +99,6 @@ bool canReloadSlice(Value tile, int dim, int64_t extent) {
          });
 }
 
-static bool liesInside(LoadOp load) {
-  ArrayRef<int64_t> extents = load.getSource().getType().getShape();
-  Coord shape = withRank(getShapeOf(load.getType()), extents.size());
-  return llvm::all_of(llvm::seq(extents.size()), [&](size_t dim) {
-    int64_t index = getConstantIntValue(load.getIndices()[dim]).value_or(-1);
-    return index >= 0 && ShapedType::isStatic(extents[dim]) &&
-           index <= extents[dim] - shape[dim];
-  });
-}
-
 Value reloadSlice(ImplicitLocOpBuilder &builder, Value tile, int dim,
                   int64_t extent, const Int &offset) {
   Operation *op = tile.getDefiningOp();
@@ -135,7 +124,7 @@ Value reloadSlice(ImplicitLocOpBuilder &builder, Value tile, int dim,
   sliced->setOperands(operands);
   sliced->getResult(0).setType(type);
   if (load && !offset.getConstant() && isShared(load.getSource().getType()) &&
-      liesInside(load))
+      liesInside({load, load.getSource(), load.getIndices()}))
     sliced->setAttr(kInBoundsAttr, builder.getUnitAttr());
   return sliced->getResult(0);
 }

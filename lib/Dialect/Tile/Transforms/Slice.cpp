@@ -37,7 +37,7 @@ static void eraseIfDead(ArrayRef<Value> tiles) {
   }
 }
 
-static void slice(MmaOp mma) {
+static void sliceProduct(MmaOp mma) {
   if (!mma.getPlan() || !isReloadable(mma.getA(), mma) ||
       !isReloadable(mma.getB(), mma))
     return;
@@ -77,12 +77,57 @@ static void slice(MmaOp mma) {
   eraseIfDead(operands);
 }
 
+/// A narrow load takes a register for each element, so a large tile of them
+/// goes into its buffer a slice at a time.
+static void sliceFill(StoreOp store) {
+  constexpr int64_t kMaxLoadsInFlight = 32;
+  auto load = store.getValue().getDefiningOp<LoadOp>();
+  std::optional<Distribution> distribution = getDistribution(store.getValue());
+  if (!load || !distribution || !load->hasOneUse() ||
+      isShared(load.getSource().getType()) ||
+      !isShared(store.getDestination().getType()) ||
+      !isReloadable(load, store) ||
+      !liesInside({load, store.getDestination(), store.getIndices()}))
+    return;
+  ArrayRef<int64_t> shape = getShapeOf(load.getType());
+  Contiguity contiguity =
+      getContiguity(load.getSource(), load.getIndices(), shape);
+  int64_t loads = llvm::size(
+      TileAccess::vectors(*distribution, contiguity.dim, contiguity.width)
+          .steps);
+  int dim = contiguity.dim == 0 ? static_cast<int>(shape.size()) - 1 : 0;
+  int64_t extent = shape[dim];
+  for (; loads > kMaxLoadsInFlight && extent % 2 == 0 &&
+         canReloadSlice(load, dim, extent / 2);
+       loads /= 2)
+    extent /= 2;
+  if (extent == shape[dim])
+    return;
+
+  ImplicitLocOpBuilder builder(store.getLoc(), store);
+  auto loop = scf::ForOp::create(builder, Int(0).asIndex(builder),
+                                 Int(shape[dim]).asIndex(builder),
+                                 Int(extent).asIndex(builder));
+  loop->setAttr(kSlicesAttr, builder.getUnitAttr());
+  builder.setInsertionPointToStart(loop.getBody());
+  Int offset(builder, loop.getInductionVar());
+  Value part = reloadSlice(builder, load, dim, extent, offset);
+  SmallVector<Value> indices = store.getIndices();
+  Value &index = indices[indices.size() - shape.size() + dim];
+  index = (Int(builder, index) + offset).asIndex(builder);
+  StoreOp::create(builder, part, store.getDestination(), indices)
+      ->setAttr(kInBoundsAttr, builder.getUnitAttr());
+  store.erase();
+  load.erase();
+}
+
 namespace {
 struct SlicePass : impl::TileSliceBase<SlicePass> {
   void runOnOperation() override {
     SmallVector<MmaOp> products;
     getOperation().walk([&](MmaOp mma) { products.push_back(mma); });
-    llvm::for_each(products, slice);
+    llvm::for_each(products, sliceProduct);
+    getOperation().walk(sliceFill);
   }
 };
 } // namespace

@@ -67,9 +67,11 @@ void TileClasses::assign(Value tile, const Distribution &distribution) {
 }
 
 void TileClasses::propagate() {
-  for (size_t next = 0; next < fresh.size(); ++next) {
-    Distribution distribution = chosen.at(fresh[next]);
-    for (Value tile : classes.members(fresh[next])) {
+  while (!fresh.empty()) {
+    Value leader = fresh.front();
+    fresh.pop_front();
+    Distribution distribution = chosen.at(leader);
+    for (Value tile : classes.members(leader)) {
       if (auto transpose = tile.getDefiningOp<TransposeOp>()) {
         assign(transpose.getSource(),
                distribution.transposed(
@@ -86,7 +88,6 @@ void TileClasses::propagate() {
           assign(transpose, distribution.transposed(transpose.getOrder()));
     }
   }
-  fresh.clear();
 }
 
 void TileClasses::apply() const {

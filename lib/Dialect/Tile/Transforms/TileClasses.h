@@ -8,6 +8,8 @@
 
 #include "llvm/ADT/EquivalenceClasses.h"
 
+#include <deque>
+
 namespace weft::tile {
 
 /// Pointwise ops, accumulators and `scf` ops tie tiles into classes.
@@ -39,7 +41,7 @@ private:
   llvm::EquivalenceClasses<mlir::Value> classes;
   llvm::DenseMap<mlir::Value, Distribution> chosen;
   /// Classes that are assigned but not yet propagated.
-  llvm::SmallVector<mlir::Value> fresh;
+  std::deque<mlir::Value> fresh;
 };
 
 } // namespace weft::tile
