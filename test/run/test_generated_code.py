@@ -107,3 +107,7 @@ def test_narrow_stores_of_a_transposed_tile_are_coalesced():
 def test_documented_report_is_current():
     manual = (EXAMPLES.parent / "docs" / "compiling.md").read_text()
     assert report(EXAMPLES / "transpose.mlir", "sm_80") in manual
+
+
+def test_a_single_row_still_spreads_over_warps():
+    assert "128 threads hold tiles" in report(Matmul(1, 256, 32).text(), "sm_80")

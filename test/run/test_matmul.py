@@ -28,6 +28,7 @@ SIZES = [
     (1, 1000, 17),
     (1, 8, 8),
     (129, 1, 1000),
+    (4096, 4096, 4096),
 ]
 
 
@@ -41,7 +42,7 @@ def check_example(kernel, target, type_, size, orders="CCC", limit=3):
 
 
 @pytest.mark.parametrize("target", NVIDIA_TARGETS)
-@pytest.mark.parametrize("size", [*SIZES, (4096, 4096, 4096)], ids=str)
+@pytest.mark.parametrize("size", SIZES, ids=str)
 def test_example(target, size):
     check_example(EXAMPLES / "matmul.mlir", target, "bf16", size)
 

@@ -97,7 +97,7 @@ static Term pickExtreme(Operation *op, ArrayRef<Term> x) {
   if (!hasFlags(op, FastMathFlags::nsz))
     takeA = takeA | ((a == b) & hasSignBit(greatest ? b : a));
   if (!hasFlags(op, FastMathFlags::nnan))
-    takeA = takeA & (b == b);
+    takeA = (takeA & ~isNan(b)) | isNan(a);
   return select(takeA, a, b);
 }
 

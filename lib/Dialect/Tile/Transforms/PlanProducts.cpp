@@ -155,13 +155,16 @@ chooseGroupThreads(MmaOp mma, const MatrixInstruction &instruction,
 
 int64_t chooseThreads(MmaOp mma, bool canStage, const Target &target) {
   int64_t wordsPerThread = std::min<int64_t>(target.registersPerThread / 2, 64);
-  int64_t elementsPerThread = 1;
+  // No more threads than have an issue of their own.
+  int64_t usefulThreads = mma.getType().getNumElements();
   for (const MatrixInstruction *instruction :
        listInstructions(mma, canStage, target)) {
     if (!instruction->readsShared()) {
       wordsPerThread = (target.registersPerThread + 1) / 2;
-      elementsPerThread =
-          instruction->m * instruction->n / instruction->threadCount();
+      usefulThreads =
+          llvm::divideCeilSigned(mma.getType().getDimSize(0), instruction->m) *
+          llvm::divideCeilSigned(mma.getType().getDimSize(1), instruction->n) *
+          instruction->threadCount();
       break;
     }
     if (std::optional<int64_t> threads =
@@ -169,8 +172,7 @@ int64_t chooseThreads(MmaOp mma, bool canStage, const Target &target) {
       return *threads;
   }
   int64_t threads = target.preferredThreads;
-  while (threads > target.subgroupSize &&
-         threads * elementsPerThread > mma.getType().getNumElements())
+  while (threads > target.subgroupSize && threads > usefulThreads)
     threads /= 2;
   while (2 * threads <= target.maxThreads &&
          threads * wordsPerThread < getTileWords(mma.getType()))
