@@ -12,7 +12,7 @@ namespace weft::tile {
 #define GEN_PASS_DEF_TILESLICE
 #include "Dialect/Tile/Transforms/Passes.h.inc"
 
-/// The depth that one wide load of an operand, or one issue, covers.
+/// The depth that one issue, or one wide load of an operand, covers.
 static int64_t getPreferredDepth(MmaOp mma) {
   MmaPlanAttr plan = mma.getPlanAttr();
   if (plan.getInstruction() != kFmaInstruction)
