@@ -50,7 +50,7 @@ target_precompile_headers(WeftPrecompiled PRIVATE
 add_custom_target(weft-headers)
 add_dependencies(weft-headers WeftPrecompiled)
 
-# weft_mlir_library(NAME SOURCES... [LINK LIBRARIES...]): a library of the compiler.
+# weft_mlir_library(NAME [SOURCES...] [LINK LIBRARIES...]): a library of the compiler.
 function(weft_mlir_library name)
   weft_library(${name} ${ARGN})
   target_link_libraries(${name} PUBLIC WeftMLIRHeaders)

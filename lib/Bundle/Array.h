@@ -4,6 +4,7 @@
 #define WEFT_LIB_BUNDLE_ARRAY_H
 
 #include "Bundle/ElementType.h"
+#include "weft/Layout/Interleave.h"
 
 #include <array>
 #include <cstdint>
@@ -51,6 +52,9 @@ struct Array {
   /// The runtime's buffer on a device without addresses, and otherwise null.
   const void *buffer = nullptr;
   ElementType type = ElementType::F32;
+  /// Of a packed weight, whose `shape` is logical and whose strides mean
+  /// nothing.
+  const Interleave *packing = nullptr;
   /// The array may not be passed as a written argument.
   bool readOnly = false;
   unsigned rank = 0;

@@ -31,6 +31,8 @@ struct Argument {
   /// Arguments that may be the identical view although one is written. Both
   /// sides list each other.
   std::vector<unsigned> inPlaceWith;
+  /// The array must have this packing; without one, it must have none.
+  std::optional<Interleave> packing;
 };
 
 /// A condition on the arguments; a launch that breaks it is refused.
@@ -77,6 +79,10 @@ struct TensorMapParameter {
   std::vector<uint32_t> box;
   /// 0, 32, 64 or 128.
   uint32_t swizzleBytes = 0;
+  /// Of what extents and boxes count, which in a packed array are words.
+  uint32_t elementBytes = 1;
+  /// `argument` is the number of a workspace instead.
+  bool ofWorkspace = false;
 };
 
 using Parameter =
@@ -107,12 +113,31 @@ struct Launch {
   std::vector<std::string> features;
   /// The subgroup size that the code relies on, or 0 if it is right for any.
   uint32_t subgroupSize = 0;
+  /// On CUDA, this many neighbours along the grid's first axis form a cluster.
+  uint32_t clusterBlocks = 1;
+  /// On CUDA, it may start while the launch before it still runs, because the
+  /// code waits for that one itself.
+  bool startsEarly = false;
+};
+
+/// A `tile.print`, or an assertion that the device checks.
+struct LogSite {
+  struct Value {
+    ElementType type;
+    std::vector<int64_t> shape;
+  };
+  bool isAssertion = false;
+  std::string text;
+  std::vector<Value> values;
 };
 
 struct Workspace {
   Expr bytes;
   /// Cleared before each call's first launch.
   bool zeroed = false;
+  /// If there are any, the workspace is a log that the runtime reads
+  /// afterwards.
+  std::vector<LogSite> logSites;
 };
 
 struct Variant {

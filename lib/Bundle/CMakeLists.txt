@@ -1,10 +1,3 @@
-weft_library(WeftBundle
-  Array.cpp
-  CallCheck.cpp
-  Expr.cpp
-  ExprText.cpp
-  Overlap.cpp
-  Serialization.cpp
-  Verifier.cpp)
+weft_library(WeftBundle LINK WeftLayout)
 # This code runs at every launch, so it is optimized in any build type.
 target_compile_options(WeftBundle PRIVATE -O2)

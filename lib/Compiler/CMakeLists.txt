@@ -1,8 +1,1 @@
-weft_mlir_library(WeftCompiler
-  Compiler.cpp
-  Pipelines.cpp
-  Reflection.cpp
-  Registration.cpp
-  Report.cpp
-  SourceFile.cpp
-  LINK WeftExpandArithmetic WeftTileToNVVM WeftTileToSPIRV WeftTileTransforms)
+weft_mlir_library(WeftCompiler LINK WeftExpandArithmetic WeftTileToNVVM WeftTileToSPIRV WeftTileTransforms)

@@ -130,6 +130,7 @@ LogicalResult Compilation::addVariant(KernelOp code, Kernel &kernel) {
                                        : createConvertTileToSPIRV());
       })))
     return failure();
+  variant.workspaces = plan->workspaces;
   Launch &launch = variant.launches.emplace_back(plan->launch);
   if (!target.isCuda())
     return emitSpirv(*module, launch);

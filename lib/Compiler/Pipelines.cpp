@@ -17,16 +17,25 @@ static void addCleanUp(OpPassManager &kernel) {
 
 void addVariantPasses(OpPassManager &passes, StringRef target) {
   passes.addPass(createTileAttachTarget({.target = target.str()}));
-  passes.addNestedPass<KernelOp>(createTileNormalize());
+  OpPassManager &kernel = passes.nest<KernelOp>();
+  kernel.addPass(createTileContract());
+  kernel.addPass(createTileNormalize());
   passes.addPass(createTileLegalizeContiguity());
 }
 
 void addSchedulePasses(OpPassManager &passes) {
   OpPassManager &kernel = passes.nest<KernelOp>();
+  kernel.addPass(createTileLowerLog());
+  kernel.addPass(createTileLegalizeInterleave());
+  kernel.addPass(createTileLegalizeNibbles());
+  kernel.addPass(createTileSimplifyShapes());
+  kernel.addPass(createTileUseCooperativeMatrices());
   kernel.addPass(createTilePlan());
   kernel.addPass(createTileAssignLayouts());
+  kernel.addPass(createTileStageReductions());
   kernel.addPass(createTileStageExchanges());
   kernel.addPass(createTileSlice());
+  kernel.addPass(createTilePeelEdges());
   kernel.addPass(createTileWalk());
   kernel.addPass(createTileSpecialize());
   kernel.addPass(createTilePipeline());

@@ -1,18 +1,1 @@
-weft_library(WeftLayout
-  Algebra.cpp
-  Composition.cpp
-  Drawing.cpp
-  Functions.cpp
-  BankConflicts.cpp
-  Distribution.cpp
-  Exchange.cpp
-  SharedLayout.cpp
-  TileAccess.cpp
-  Fragments.cpp
-  Layout.cpp
-  Notation.cpp
-  Picture.cpp
-  Scanner.cpp
-  Swizzle.cpp
-  SwizzledLayout.cpp
-)
+weft_library(WeftLayout)

@@ -32,6 +32,8 @@ static Target makeHopper() {
   target.architectureSpecific = true;
   target.bulkCopies = true;
   target.matrixWrites = true;
+  target.earlyLaunches = true;
+  target.maxClusterBlocks = 8;
   target.matrixInstructions.insert(target.matrixInstructions.begin(),
                                    {"wgmma.f32.f16", "wgmma.f32.bf16"});
   return target;

@@ -45,6 +45,14 @@ struct Target {
   bool bulkCopies = false;
   bool matrixReads = false;
   bool matrixWrites = false;
+  /// A launch can start while the one before it finishes.
+  bool earlyLaunches = false;
+  /// The most blocks that can share each other's shared memory.
+  int64_t maxClusterBlocks = 1;
+  /// One instruction sums the products of four 8-bit integers.
+  bool dotProducts = false;
+  /// The shapes and types that `VK_KHR_cooperative_matrix` offers.
+  std::vector<std::string> cooperativeMatrices;
   /// Rows of the fragment table, the fastest first.
   std::vector<std::string> matrixInstructions;
   /// Element types that it can't compute with, as MLIR spells them.

@@ -30,6 +30,10 @@ static void forEachField(auto &target, auto visit) {
   visit("bulk_copies", target.bulkCopies);
   visit("matrix_reads", target.matrixReads);
   visit("matrix_writes", target.matrixWrites);
+  visit("early_launches", target.earlyLaunches);
+  visit("max_cluster_blocks", target.maxClusterBlocks);
+  visit("dot_products", target.dotProducts);
+  visit("cooperative_matrices", target.cooperativeMatrices);
   visit("matrix_instructions", target.matrixInstructions);
   visit("missing_types", target.missingTypes);
 }

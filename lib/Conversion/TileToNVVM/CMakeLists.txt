@@ -1,12 +1,5 @@
 weft_tablegen(WeftTileToNVVMGen Passes.td
   Conversion/TileToNVVM/Passes.h.inc "-gen-pass-decls -name=TileToNVVM")
 
-weft_mlir_library(WeftTileToNVVM
-  EmitNvidia.cpp
-  KernelLowering.cpp
-  MatrixOps.cpp
-  MemoryOps.cpp
-  ProducerOps.cpp
-  TileToNVVM.cpp
-  LINK WeftTileTransforms)
+weft_mlir_library(WeftTileToNVVM LINK WeftTileTransforms)
 add_dependencies(WeftTileToNVVM WeftTileToNVVMGen)

@@ -1,5 +1,6 @@
 #include "Dialect/Tile/Analysis/BulkCopies.h"
 
+#include "Dialect/Tile/Analysis/Arguments.h"
 #include "Dialect/Tile/Analysis/Distributions.h"
 #include "Dialect/Tile/Analysis/Memory.h"
 #include "Dialect/Tile/Analysis/SharedLayout.h"
@@ -137,9 +138,10 @@ static FailureOr<BulkBoxes> cutIntoBoxes(BulkOp op) {
   while (shape[outer] % box[outer] != 0)
     box[outer] -= 8;
 
-  unsigned argument = cast<BlockArgument>(op.getArray()).getArgNumber();
+  auto argument = cast<BlockArgument>(op.getArray());
   BulkBoxes result;
-  result.map.argument = argument;
+  result.map.argument = argument.getArgNumber();
+  result.map.elementBytes = layout.elementBytes;
   result.map.swizzleBytes = panels->swizzleBytes();
   result.arrayDims = {op.getDims()[inner], op.getDims()[outer]};
   result.map.box = {static_cast<uint32_t>(box[inner]),
@@ -152,9 +154,9 @@ static FailureOr<BulkBoxes> cutIntoBoxes(BulkOp op) {
   for (int64_t dim : result.arrayDims) {
     // The stride of a unit dimension reads as 0, which a map may not have.
     if (!result.map.extents.empty())
-      result.map.strides.push_back(
-          max(Expr::stride(argument, dim) * layout.elementBytes, kVectorBytes));
-    result.map.extents.push_back(Expr::extent(argument, dim));
+      result.map.strides.push_back(max(
+          getAxisStride(argument, dim) * layout.elementBytes, kVectorBytes));
+    result.map.extents.push_back(getAxisExtent(argument, dim));
   }
 
   Coord coord(2);

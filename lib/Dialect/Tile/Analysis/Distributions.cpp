@@ -32,6 +32,8 @@ Coord withRank(ArrayRef<int64_t> shape, size_t rank) {
 }
 
 bool isPointwise(Operation *op) {
+  if (isa<SaturateOp>(op))
+    return true;
   return isa_and_present<arith::ArithDialect, math::MathDialect>(
              op->getDialect()) &&
          op->hasTrait<OpTrait::Elementwise>();

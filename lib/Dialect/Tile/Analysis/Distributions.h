@@ -19,7 +19,7 @@ mlir::RankedTensorType withDistribution(mlir::Type tile,
 /// `shape` with extents of 1 in front.
 Coord withRank(llvm::ArrayRef<int64_t> shape, size_t rank);
 
-/// Whether `op` is an `arith` or `math` op that works element by element.
+/// Whether `op` works element by element, on operands of one shape.
 bool isPointwise(mlir::Operation *op);
 
 /// Whether `scope` has one of `Ops` in it, at any depth.

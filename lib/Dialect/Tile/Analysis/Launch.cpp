@@ -1,6 +1,8 @@
 #include "Dialect/Tile/Analysis/Launch.h"
 
+#include "Dialect/Tile/Analysis/Arguments.h"
 #include "Dialect/Tile/Analysis/BulkCopies.h"
+#include "Dialect/Tile/Analysis/Memory.h"
 #include "weft/Dialect/Tile/IR/ThreadOps.h"
 
 #include "llvm/Support/InterleavedRange.h"
@@ -25,6 +27,9 @@ static LogicalResult readGeometry(KernelOp kernel, Launch &launch) {
   launch.threads = *threads;
   for (RolesOp roles : kernel.getBody()->getOps<RolesOp>())
     launch.threads += roles.getProducerThreads();
+  launch.startsEarly = kernel->hasAttr(kStartsEarlyAttr);
+  if (auto blocks = kernel->getAttrOfType<IntegerAttr>(kClusterAttr))
+    launch.clusterBlocks = blocks.getInt();
   if (auto bytes = kernel->getAttrOfType<IntegerAttr>(kSharedBytesAttr))
     launch.sharedBytes = bytes.getValue().getLimitedValue(UINT32_MAX);
   if (auto grid = kernel->getAttrOfType<ArrayAttr>(kGridAttr))
@@ -53,7 +58,15 @@ FailureOr<KernelLaunch> getKernelLaunch(KernelOp kernel) {
       continue;
     result.argumentSlots[argument] = parameters.size();
     unsigned number = argument.getArgNumber();
-    if (isa<MemRefType>(argument.getType()))
+    if (auto zeroed =
+            kernel.getArgAttrOfType<BoolAttr>(number, kWorkspaceAttr)) {
+      parameters.emplace_back(
+          WorkspaceParameter{static_cast<unsigned>(result.workspaces.size())});
+      result.workspaces.push_back(
+          {getAxisExtent(argument, 0) * getAxisStride(argument, 0) *
+               getElementBytes(argument.getType()),
+           zeroed.getValue()});
+    } else if (isa<MemRefType>(argument.getType()))
       parameters.emplace_back(BufferParameter{number});
     else if (argument.getType().isIndex())
       parameters.emplace_back(ValueParameter{

@@ -16,6 +16,8 @@ mlir::FailureOr<int64_t> getTileThreads(KernelOp kernel);
 struct KernelLaunch {
   /// All but the entry, code and features.
   Launch launch;
+  /// One for each of the kernel's arguments that is one.
+  std::vector<Workspace> workspaces;
   /// The position in `launch.parameters` of each argument that is used, and of
   /// what each `tile.host_value` and bulk copy needs.
   llvm::DenseMap<mlir::Value, unsigned> argumentSlots;

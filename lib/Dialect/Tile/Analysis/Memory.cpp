@@ -1,5 +1,6 @@
 #include "Dialect/Tile/Analysis/Memory.h"
 
+#include "Dialect/Tile/Analysis/Arguments.h"
 #include "Dialect/Tile/Analysis/Distributions.h"
 #include "Dialect/Tile/Analysis/IndexFacts.h"
 #include "Target/Target.h"
@@ -105,6 +106,9 @@ bool isWritten(Value root) {
 }
 
 SmallVector<ArrayMode> getArrayModes(MemRefType root, int64_t dim) {
+  if (isa<InterleaveAttr>(root.getLayout()))
+    return {{root.getDimSize(dim), ShapedType::kDynamic,
+             static_cast<unsigned>(dim)}};
   auto layout = dyn_cast<LayoutAttr>(root.getLayout());
   if (!layout)
     return {{root.getDimSize(dim), root.getStridesAndOffset().first[dim],
@@ -130,7 +134,7 @@ Expr getExtentExpr(BlockArgument argument, int64_t dim) {
        getArrayModes(cast<MemRefType>(argument.getType()), dim))
     extent = extent * (ShapedType::isStatic(mode.size)
                            ? Expr(mode.size)
-                           : Expr::extent(argument.getArgNumber(), mode.axis));
+                           : getAxisExtent(argument, mode.axis));
   return extent;
 }
 

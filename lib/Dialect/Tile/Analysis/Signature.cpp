@@ -209,11 +209,15 @@ static ElementType getElementType(Type type, bool isUnsigned) {
   using enum ElementType;
   if (type.isIndex())
     return I64;
+  if (type.isFloat(8))
+    return isa<Float8E5M2Type>(type) ? F8E5M2 : F8E4M3;
   if (isa<FloatType>(type))
     return type.isF16() ? F16 : type.isBF16() ? BF16 : type.isF32() ? F32 : F64;
   switch (type.getIntOrFloatBitWidth()) {
   case 1:
     return Bool;
+  case 4:
+    return isUnsigned ? U4 : I4;
   case 8:
     return isUnsigned ? U8 : I8;
   case 16:
@@ -237,6 +241,8 @@ static Argument describeArgument(KernelOp kernel, BlockArgument value) {
     return argument;
   argument.isArray = true;
   argument.rowMajor = memory.getLayout().isIdentity();
+  if (auto packing = dyn_cast<InterleaveAttr>(memory.getLayout()))
+    argument.packing = packing.getValue();
   auto ifStatic = [](int64_t number) {
     return ShapedType::isStatic(number) ? std::optional(number) : std::nullopt;
   };

@@ -2,6 +2,7 @@
 
 #include "Dialect/Tile/IR/Annotations.h"
 
+#include "Bundle/Expr.h"
 #include "weft/Dialect/Tile/IR/ScheduledOps.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -19,6 +20,14 @@ static bool isCount(Attribute attribute) {
 static bool isPositive(Attribute attribute) {
   return isCount(attribute) &&
          !cast<IntegerAttr>(attribute).getValue().isZero();
+}
+
+static bool isExpressions(Attribute attribute) {
+  auto list = dyn_cast<ArrayAttr>(attribute);
+  return list && llvm::all_of(list, [](Attribute item) {
+           auto text = dyn_cast<StringAttr>(item);
+           return text && weft::Expr::parse(text.getValue());
+         });
 }
 
 namespace {
@@ -48,8 +57,10 @@ LogicalResult TileDialect::verifyOperationAttribute(Operation *op,
           .Case("tile.target", {isa<ModuleOp>(op), "a description on a module"})
           .Cases({kGuardAttr, kDescriptionAttr, kVariantOfAttr},
                  {onKernel && isa<StringAttr>(value), "a string on a kernel"})
-          .Case(kThreadsAttr, {onKernel && isPositive(value),
-                               "a positive integer on a kernel"})
+          .Case(kStartsEarlyAttr, {onKernel, "a mark on a kernel"})
+          .Cases(
+              {kThreadsAttr, kClusterAttr},
+              {onKernel && isPositive(value), "a positive integer on a kernel"})
           .Case(kSharedBytesAttr,
                 {onKernel && isCount(value), "an integer on a kernel"})
           .Case(kGridAttr,
@@ -71,10 +82,14 @@ LogicalResult TileDialect::verifyRegionArgAttribute(Operation *op, unsigned,
   return report(
       op->getLoc(), attribute,
       llvm::StringSwitch<Verdict>(attribute.getName())
-          .Cases({KernelOp::kUnsignedAttr, kBulkAttr},
+          .Case(kExtentsAttr, {isExpressions(value), "an array of expressions"})
+          .Case(kWorkspaceAttr, {isa<BoolAttr>(value), "true or false"})
+          .Case(kLogAttr, {isa<ArrayAttr>(value), "an array"})
+          .Cases({KernelOp::kUnsignedAttr, KernelOp::kConstantAttr, kBulkAttr},
                  {isa<UnitAttr>(value), "a mark with no value"})
           .Case(KernelOp::kInPlaceAttr,
                 {isCount(value), "the number of an argument"})
-          .Case(kAlignmentAttr, {isPositive(value), "a positive integer"})
+          .Cases({kAlignmentAttr, kCallerBitsAttr},
+                 {isPositive(value), "a positive integer"})
           .Default({}));
 }

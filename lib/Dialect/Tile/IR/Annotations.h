@@ -17,6 +17,10 @@ inline constexpr llvm::StringLiteral kThreadsAttr = "tile.threads";
 /// Three expressions.
 inline constexpr llvm::StringLiteral kGridAttr = "tile.grid";
 inline constexpr llvm::StringLiteral kSharedBytesAttr = "tile.shared_bytes";
+/// The number of blocks in a cluster.
+inline constexpr llvm::StringLiteral kClusterAttr = "tile.cluster";
+/// It waits for the launch before it itself.
+inline constexpr llvm::StringLiteral kStartsEarlyAttr = "tile.starts_early";
 /// On the loop in which a persistent block takes its tiles.
 inline constexpr llvm::StringLiteral kWalkAttr = "tile.walk";
 
@@ -29,6 +33,16 @@ inline constexpr llvm::StringLiteral kSlicesAttr = "tile.slices";
 inline constexpr llvm::StringLiteral kAlignmentAttr = "tile.alignment";
 /// Likewise: its extents and strides are ones that a tensor map can describe.
 inline constexpr llvm::StringLiteral kBulkAttr = "tile.bulk";
+/// On a dense argument that a pass made or retyped: an expression for each of
+/// its extents, in terms of the caller's arguments.
+inline constexpr llvm::StringLiteral kExtentsAttr = "tile.extents";
+/// On a retyped one: the width of the elements that the caller passes.
+inline constexpr llvm::StringLiteral kCallerBitsAttr = "tile.caller_bits";
+/// On a new one, after the caller's: the runtime provides it, and clears
+/// it first if this is true.
+inline constexpr llvm::StringLiteral kWorkspaceAttr = "tile.workspace";
+/// On a workspace that is a log: what its records mean.
+inline constexpr llvm::StringLiteral kLogAttr = "tile.log";
 
 /// On a load or store whose indices are dynamic: it lies inside its memref.
 inline constexpr llvm::StringLiteral kInBoundsAttr = "tile.in_bounds";

@@ -8,16 +8,7 @@ weft_tablegen(WeftTileAttrsGen ${td}/TileAttrs.td
   ${folder}/TileTypes.h.inc "-gen-typedef-decls -typedefs-dialect=tile"
   ${folder}/TileTypes.cpp.inc "-gen-typedef-defs -typedefs-dialect=tile")
 
-weft_mlir_library(WeftTileDialect
-  Annotations.cpp
-  KernelOp.cpp
-  PortableOps.cpp
-  ScheduledOps.cpp
-  ThreadOps.cpp
-  TileAttrs.cpp
-  TileDialect.cpp
-  ViewOp.cpp
-  LINK WeftLayout WeftBundle)
+weft_mlir_library(WeftTileDialect LINK WeftLayout WeftBundle)
 add_dependencies(WeftTileDialect WeftTileAttrsGen)
 
 foreach(ops PortableOps ScheduledOps ThreadOps)

@@ -4,6 +4,7 @@
 #include "mlir/Interfaces/FunctionImplementation.h"
 
 using namespace mlir;
+using namespace weft;
 using namespace weft::tile;
 
 void KernelOp::build(OpBuilder &builder, OperationState &state, StringRef name,
@@ -77,10 +78,11 @@ std::string KernelOp::getArgumentName(unsigned index) {
 }
 
 static bool isStorable(Type type) {
-  return isa<Float16Type, BFloat16Type, Float32Type, Float64Type>(type) ||
-         llvm::any_of(ArrayRef<unsigned>{8, 16, 32, 64}, [&](unsigned width) {
-           return type.isSignlessInteger(width);
-         });
+  return isa<Float8E4M3FNType, Float8E5M2Type, Float16Type, BFloat16Type,
+             Float32Type, Float64Type>(type) ||
+         llvm::any_of(
+             ArrayRef<unsigned>{4, 8, 16, 32, 64},
+             [&](unsigned width) { return type.isSignlessInteger(width); });
 }
 
 static LogicalResult verifyArgument(KernelOp kernel, BlockArgument argument) {
@@ -95,8 +97,8 @@ static LogicalResult verifyArgument(KernelOp kernel, BlockArgument argument) {
   if (!isStorable(element) && !type.isIndex() && !type.isSignlessInteger(1))
     return emitError() << "has type " << type
                        << ", but a kernel takes i1, index, and scalars or "
-                          "ranked memrefs of i8, i16, i32, i64, f16, bf16, f32 "
-                          "and f64";
+                          "ranked memrefs of i4, i8, i16, i32, i64, f8E4M3FN, "
+                          "f8E5M2, f16, bf16, f32 and f64";
   if (kernel.getArgAttr(index, KernelOp::kUnsignedAttr) &&
       (!isStorable(element) || !element.isInteger()))
     return emitError() << "is marked unsigned, but holds " << element;
@@ -116,7 +118,9 @@ static LogicalResult verifyArgument(KernelOp kernel, BlockArgument argument) {
                             "argument of the same rank and element type";
   }
   if (!memory)
-    return success();
+    return kernel.getArgAttr(index, KernelOp::kConstantAttr)
+               ? emitError() << "is marked constant, which only a memref may be"
+               : success();
 
   if (memory.getMemorySpace())
     return emitError() << "must be in the default memory space";
@@ -124,10 +128,16 @@ static LogicalResult verifyArgument(KernelOp kernel, BlockArgument argument) {
     return layout.getSwizzle()
                ? emitError() << "has a swizzle, which only shared memory takes"
                : success();
+  if (auto packing = dyn_cast<InterleaveAttr>(memory.getLayout())) {
+    Status fits = packing.getValue().checkElements(
+        element.getIntOrFloatBitWidth(), element.isInteger());
+    return fits ? success() : emitError() << fits.error().message;
+  }
   auto strided = dyn_cast<StridedLayoutAttr>(memory.getLayout());
   if (!strided && !memory.getLayout().isIdentity())
     return emitError() << "has layout " << memory.getLayout()
-                       << "; use none, strided<...> or #tile.layout<...>";
+                       << "; use none, strided<...>, #tile.layout<...> or "
+                          "#tile.interleave<...>";
   if (strided && strided.getOffset() != 0 &&
       ShapedType::isStatic(strided.getOffset()))
     return emitError() << "has offset " << strided.getOffset()

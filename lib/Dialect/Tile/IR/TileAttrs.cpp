@@ -167,7 +167,7 @@ std::optional<Swizzle> SwizzleAttr::onElements(unsigned elementBytes) const {
 }
 
 //===----------------------------------------------------------------------===//
-// LayoutAttr and WindowAttr
+// LayoutAttr, InterleaveAttr and WindowAttr
 //===----------------------------------------------------------------------===//
 
 LayoutAttr LayoutAttr::get(MLIRContext *context, const Layout &layout,
@@ -272,6 +272,69 @@ bool LayoutAttr::isIdentity() const { return false; }
 LogicalResult LayoutAttr::getStridesAndOffset(ArrayRef<int64_t>,
                                               SmallVectorImpl<int64_t> &,
                                               int64_t &) const {
+  return failure();
+}
+
+Attribute InterleaveAttr::parse(AsmParser &parser, Type) {
+  SMLoc loc = parser.getCurrentLocation();
+  int64_t rows = 0;
+  int64_t columns = 0;
+  if (parser.parseLess() || parser.parseKeyword("rows_per_tile") ||
+      parser.parseEqual() || parser.parseInteger(rows) || parser.parseComma() ||
+      parser.parseKeyword("columns") || parser.parseEqual() ||
+      parser.parseInteger(columns))
+    return {};
+  std::optional<Layout> order;
+  int64_t bias = 0;
+  bool hasMore = succeeded(parser.parseOptionalComma());
+  if (hasMore && succeeded(parser.parseOptionalKeyword("order"))) {
+    GroupedModes modes;
+    if (parser.parseEqual() || parseModes(parser, modes))
+      return {};
+    Result<Layout> layout = toLayout(modes);
+    if (!layout) {
+      parser.emitError(loc)
+          << "the order must be a static layout: " << layout.error().message;
+      return {};
+    }
+    order = *layout;
+    hasMore = succeeded(parser.parseOptionalComma());
+  }
+  if ((hasMore && (parser.parseKeyword("bias") || parser.parseEqual() ||
+                   parser.parseInteger(bias))) ||
+      parser.parseGreater())
+    return {};
+  Result<Interleave> interleave = Interleave::get(rows, columns, order, bias);
+  if (!interleave) {
+    parser.emitError(loc) << interleave.error().message;
+    return {};
+  }
+  return get(parser.getContext(), *interleave);
+}
+
+void InterleaveAttr::print(AsmPrinter &printer) const {
+  printer << '<' << getValue().str() << '>';
+}
+
+LogicalResult InterleaveAttr::verifyLayout(ArrayRef<int64_t> shape,
+                                           ErrorFn emitError) const {
+  if (shape.size() != 2 && shape.size() != 3)
+    return emitError()
+           << "an interleaved memref is K x N or E x K x N, but this has rank "
+           << shape.size();
+  return success();
+}
+
+// Upstream asks only whether this is the identity, or for its dimensions.
+AffineMap InterleaveAttr::getAffineMap() const {
+  return AffineMap::getMultiDimIdentityMap(2, getContext());
+}
+
+bool InterleaveAttr::isIdentity() const { return false; }
+
+LogicalResult InterleaveAttr::getStridesAndOffset(ArrayRef<int64_t>,
+                                                  SmallVectorImpl<int64_t> &,
+                                                  int64_t &) const {
   return failure();
 }
 

@@ -26,10 +26,10 @@ static LogicalResult checkType(Operation *op, Type type, const Target &target) {
   auto memory = dyn_cast<MemRefType>(type);
   Type element = tile || memory ? getElementTypeOrSelf(type) : type;
   bool isNumber =
-      isa<Float16Type, BFloat16Type, Float32Type, Float64Type, IndexType>(
-          element) ||
+      isa<Float8E4M3FNType, Float8E5M2Type, Float16Type, BFloat16Type,
+          Float32Type, Float64Type, IndexType>(element) ||
       (element.isSignlessInteger() &&
-       llvm::is_contained({1U, 8U, 16U, 32U, 64U},
+       llvm::is_contained({1U, 4U, 8U, 16U, 32U, 64U},
                           element.getIntOrFloatBitWidth()));
   if (!isNumber)
     return op->emitOpError()
@@ -85,9 +85,11 @@ static LogicalResult checkOp(Operation *op, const Target &target) {
   bool isKnown =
       isPointwise(op) ||
       isa<ViewOp, LoadOp, StoreOp, BroadcastOp, TransposeOp, FmaOp, MmaOp,
-          RedistributeOp, AllocOp, arith::ConstantOp, memref::DimOp,
-          tensor::SplatOp, scf::ForallOp, scf::InParallelOp, scf::ForOp,
-          scf::IfOp, scf::WhileOp, scf::YieldOp, scf::ConditionOp>(op);
+          GatherOp, ScatterOp, AtomicOp, PrintOp, ReshapeOp, SliceOp, InsertOp,
+          ConcatOp, IotaOp, ReduceOp, ScanOp, YieldOp, RedistributeOp, AllocOp,
+          arith::ConstantOp, memref::DimOp, tensor::SplatOp, scf::ForallOp,
+          scf::InParallelOp, scf::ForOp, scf::IfOp, scf::WhileOp, scf::YieldOp,
+          scf::ConditionOp>(op);
   if (isa<cf::AssertOp>(op) && !isa<KernelOp>(op->getParentOp()))
     return op->emitOpError(
         "must be at the kernel's top level, where the host checks it");
@@ -100,11 +102,6 @@ static LogicalResult checkOp(Operation *op, const Target &target) {
     if (failed(checkType(op, type, target)))
       return failure();
 
-  if (auto constant = dyn_cast<arith::ConstantOp>(op);
-      constant && isa<TensorType>(constant.getType()) &&
-      !isa<SplatElementsAttr>(constant.getValue()))
-    return op->emitOpError(
-        "has elements that differ; pass them in an argument");
   if (auto extent = dyn_cast<memref::DimOp>(op)) {
     std::optional<int64_t> dim = extent.getConstantIndex();
     if (!dim || *dim < 0 ||

@@ -6,7 +6,7 @@ include "mlir/Pass/PassBase.td"
 class TilePass<string name, string op = "::weft::tile::KernelOp"> : Pass<name, op> {
   let dependentDialects = [
     "::mlir::arith::ArithDialect", "::mlir::math::MathDialect",
-    "::mlir::scf::SCFDialect", "::mlir::vector::VectorDialect",
+    "::mlir::memref::MemRefDialect", "::mlir::scf::SCFDialect", "::mlir::vector::VectorDialect",
     "::weft::tile::TileDialect"
   ];
 }
@@ -19,6 +19,15 @@ def TileAttachTarget : TilePass<"tile-attach-target", "::mlir::ModuleOp"> {
   let options = [Option<"target", "target", "std::string", "", "The target's name">];
 }
 
+def TileContract : TilePass<"tile-contract"> {
+  let summary = "Fuse multiplies and adds where their flags allow";
+  let description = [{
+    An `arith.mulf` whose only use is an `arith.addf` or `arith.subf` becomes a
+    `tile.fma` if both have the `contract` fast-math flag. Without the flag,
+    each is rounded on its own.
+  }];
+}
+
 def TileNormalize : TilePass<"tile-normalize"> {
   let summary = "Check that a kernel can be compiled, and reduce it to fewer forms";
   let description = [{
@@ -29,12 +38,51 @@ def TileNormalize : TilePass<"tile-normalize"> {
   }];
 }
 
+def TileLowerLog : TilePass<"tile-lower-log"> {
+  let summary = "Turn prints and device assertions into writes to a log";
+  let description = [{
+    The log is a workspace that the runtime reads when the kernel has finished,
+    so they work alike on every device.
+  }];
+}
+
 def TileLegalizeContiguity : TilePass<"tile-legalize-contiguity", "::mlir::ModuleOp"> {
   let summary = "Make guarded variants for strides that are known only at run time";
   let description = [{
     Wide accesses need a unit stride and aligned rows. Each variant states those
     in its arguments' types, under a guard that the host evaluates. There are at
     most eight, and the last assumes nothing.
+  }];
+}
+
+def TileLegalizeInterleave : TilePass<"tile-legalize-interleave"> {
+  let summary = "Rewrite loads of packed weights as loads of their words";
+  let description = [{
+    The argument becomes a dense array of 32-bit words. A load of whole tiles
+    becomes a plain one, with a bitcast, reshapes and a transpose whose order
+    layout assignment can absorb. Any other load gathers its words.
+  }];
+}
+
+def TileLegalizeNibbles : TilePass<"tile-legalize-nibbles"> {
+  let summary = "Rewrite accesses to strided 4-bit arrays as accesses to bytes";
+  let description = [{
+    Where a thread may not own both halves of a byte, its store is atomic.
+  }];
+}
+
+def TileSimplifyShapes : TilePass<"tile-simplify-shapes"> {
+  let summary = "Reduce the ops that rearrange tiles to fewer forms";
+  let description = [{
+    Later passes then meet products without a batch, and reductions that keep
+    their dimension.
+  }];
+}
+
+def TileUseCooperativeMatrices : TilePass<"tile-use-cooperative-matrices"> {
+  let summary = "Compute products with cooperative matrices where the device has them";
+  let description = [{
+    Their layout is opaque, so they meet other tiles only in memory.
   }];
 }
 
@@ -55,6 +103,13 @@ def TileAssignLayouts : TilePass<"tile-assign-layouts"> {
   }];
 }
 
+def TileStageReductions : TilePass<"tile-stage-reductions"> {
+  let summary = "Send reductions and scans through shared memory where needed";
+  let description = [{
+    What is left of them stays within a thread, or a subgroup that can shuffle.
+  }];
+}
+
 def TileStageExchanges : TilePass<"tile-stage-exchanges"> {
   let summary = "Send changes of distribution through shared memory where needed";
   let description = [{
@@ -69,6 +124,14 @@ def TileSlice : TilePass<"tile-slice"> {
     Whole operands would not fit in registers. Each slice loads and converts
     only what its instructions read. A buffer that narrow loads fill through
     registers is filled in slices too.
+  }];
+}
+
+def TilePeelEdges : TilePass<"tile-peel-edges"> {
+  let summary = "Keep edge handling out of the main loops";
+  let description = [{
+    Where a target can't predicate an access for free, a loop's iterations that
+    lie inside their arrays run without masks.
   }];
 }
 

@@ -1,6 +1,7 @@
 #ifndef WEFT_TILE_THREAD_OPS_TD
 #define WEFT_TILE_THREAD_OPS_TD
 
+include "mlir/Dialect/Arith/IR/ArithBase.td"
 include "mlir/Interfaces/InferTypeOpInterface.td"
 include "weft/Dialect/Tile/IR/TileAttrs.td"
 
@@ -48,6 +49,40 @@ def Tile_WriteOp : Tile_Op<"write"> {
     `:` type($value) `,` type($memory)
   }];
   let hasVerifier = 1;
+}
+
+def Tile_ThreadAtomicOp : Tile_Op<"thread_atomic", [AllTypesMatch<["value", "old"]>]> {
+  let summary = "One thread's atomic update of an argument";
+  let description = [{
+    `address` is as in `tile.read`. The result is what was there before, or zero
+    under a false `mask`. Of the kinds on floats there is only `addf`.
+  }];
+  let arguments = (ins
+    AtomicRMWKindAttr:$kind, AnyTypeOf<[I32, I64, F32, F64]>:$value,
+    Arg<AnyMemRef, "", [MemRead, MemWrite]>:$memory, Index:$address, Optional<I1>:$mask);
+  let results = (outs AnyTypeOf<[I32, I64, F32, F64]>:$old);
+  let assemblyFormat = [{
+    $kind $value `,` $memory `[` $address `]` (`if` $mask^)? attr-dict `:` type($value) `,` type($memory)
+  }];
+}
+
+def Tile_CompareSwapOp : Tile_Op<"compare_swap", [AllTypesMatch<["expected", "value", "old"]>]> {
+  let summary = "One thread's atomic write to an argument, if it holds what is expected";
+  let description = [{
+    `address` is as in `tile.read`. The result is what was there before.
+  }];
+  let arguments = (ins
+    AnyTypeOf<[I32, I64]>:$expected, AnyTypeOf<[I32, I64]>:$value,
+    Arg<AnyMemRef, "", [MemRead, MemWrite]>:$memory, Index:$address);
+  let results = (outs AnyTypeOf<[I32, I64]>:$old);
+  let assemblyFormat = "$expected `to` $value `,` $memory `[` $address `]` attr-dict `:` type($value) `,` type($memory)";
+}
+
+def Tile_MaskedXorOp : Tile_Op<"masked_xor", [Pure]> {
+  let summary = "(value & mask) ^ bits, which some targets do in one instruction";
+  let arguments = (ins I32:$value, I32Attr:$mask, I32Attr:$bits);
+  let results = (outs I32:$result);
+  let assemblyFormat = "$value `,` $mask `,` $bits attr-dict";
 }
 
 def Tile_ThreadCopyOp : Tile_Op<"thread_copy"> {

@@ -65,6 +65,32 @@ def Tile_LayoutAttr : Tile_Attr<"Layout", "layout", [Tile_OpaqueLayout]> {
   }];
 }
 
+def Tile_InterleaveAttr : Tile_Attr<"Interleave", "interleave", [Tile_OpaqueLayout]> {
+  let summary = "A weight packed in tiles of rows, with columns interleaved";
+  let description = [{
+    The layout of a `[K, N]` or `[E, K, N]` argument of 4-, 8- or 16-bit
+    elements. Storage is a sequence of tiles of `rows_per_tile` by `columns`:
+    down the rows first, then across the columns, then through the experts.
+    Extents are logical. Storage rounds up to whole tiles, and the elements that
+    this adds must be zero. A tile is a whole number of 32-bit words, and of two
+    4-bit elements in a byte the low one comes first.
+
+    Inside a tile each column is contiguous, unless `order` gives another layout
+    from (row, column) to the offset. With `bias`, integers are stored with that
+    added, wrapping; loads take it off again.
+
+    ```mlir
+    #tile.interleave<rows_per_tile = 64, columns = 4>
+    #tile.interleave<rows_per_tile = 64, columns = 4, order = ((8,4,2),4):((4,1,32),64), bias = 8>
+    ```
+
+    The caller passes an array with the same packing, at an address that is a
+    multiple of 16 bytes. Any other is refused.
+  }];
+  let parameters = (ins "::weft::Interleave":$value);
+  let hasCustomAssemblyFormat = 1;
+}
+
 def Tile_WindowAttr : Tile_Attr<"Window", "window", [Tile_OpaqueLayout]> {
   let summary = "The layout of a `tile.view`";
   let description = [{

@@ -4,6 +4,7 @@
 #define WEFT_DIALECT_TILE_IR_TILEDIALECT_H
 
 #include "weft/Layout/Distribution.h"
+#include "weft/Layout/Interleave.h"
 #include "weft/Layout/Layout.h"
 #include "weft/Layout/Swizzle.h"
 

@@ -28,7 +28,11 @@ def Tile_Dialect : Dialect {
   private:
     void registerAttributesAndTypes();
     void registerPortableOps();
+    void registerProgramOps();
     void registerScheduledOps();
+    void registerGridOps();
+    void registerCooperativeOps();
+    void registerBytecodeVersions();
     void registerThreadOps();
   }];
 }
@@ -36,10 +40,18 @@ def Tile_Dialect : Dialect {
 class Tile_Op<string mnemonic, list<Trait> traits = []>
     : Op<Tile_Dialect, mnemonic, traits>;
 
-def Tile_Scalar : AnyTypeOf<[I1, I8, I16, I32, I64, Index, F16, BF16, F32, F64],
-    "i1, i8, i16, i32, i64, index, f16, bf16, f32 or f64">;
+def Tile_Scalar : AnyTypeOf<
+    [I1, I<4>, I8, I16, I32, I64, Index, F8E4M3FN, F8E5M2, F16, BF16, F32, F64],
+    "i1, i4, i8, i16, i32, i64, index, f8E4M3FN, f8E5M2, f16, bf16, f32 or f64">;
 def Tile_Tile : RankedTensorOf<[Tile_Scalar], [HasStaticShapePred], "statically shaped tensor">;
 def Tile_TileOrScalar : AnyTypeOf<[Tile_Tile, Tile_Scalar],
     !strconcat("a scalar or a statically shaped tensor of ", Tile_Scalar.summary)>;
+// Per-thread code computes on short vectors too.
+def Tile_Lanes : AnyTypeOf<[Tile_TileOrScalar, FixedVectorOfNonZeroRankOf<[Tile_Scalar]>],
+    Tile_TileOrScalar.summary>;
+defvar Tile_SubscriptTypes = [I8, I16, I32, I64, Index];
+def Tile_Subscript : AnyTypeOf<
+    !listconcat(Tile_SubscriptTypes, [StaticShapeTensorOf<Tile_SubscriptTypes>]),
+    "a scalar or a statically shaped tensor of i8, i16, i32, i64 or index">;
 
 #endif // WEFT_TILE_DIALECT_TD

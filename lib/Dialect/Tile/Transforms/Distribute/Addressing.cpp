@@ -1,5 +1,6 @@
 #include "Dialect/Tile/Transforms/Distribute/Addressing.h"
 
+#include "Dialect/Tile/Analysis/Arguments.h"
 #include "Dialect/Tile/Analysis/IndexFacts.h"
 #include "Dialect/Tile/Analysis/Memory.h"
 
@@ -102,10 +103,9 @@ GlobalAddresses::GlobalAddresses(Distributor &state, Value memory,
     thread[rootDim] = coordinate.toIndex();
   }
   // The thread's part is summed apart from the tile's, so that it leaves loops.
-  Int ofThread =
-      state.target.isCuda()
-          ? 0
-          : getOnDevice(state, Expr::offset(root.getArgNumber()) / width);
+  Int ofThread = state.target.isCuda()
+                     ? 0
+                     : getOnDevice(state, getBindingOffset(root) / width);
   for (int64_t rootDim : llvm::seq(llvm::size(start))) {
     if (isLinear(rootDim)) {
       ofThread = ofThread + getOffset(rootDim, thread[rootDim]);
@@ -132,7 +132,7 @@ Int GlobalAddresses::getOffset(int64_t rootDim, const Int &coordinate) {
     rest = isLast ? rest : rest / mode.size;
     Expr stride = ShapedType::isStatic(mode.stride)
                       ? Expr(mode.stride)
-                      : Expr::stride(root.getArgNumber(), mode.axis);
+                      : getAxisStride(root, mode.axis);
     if (rootDim == runDim && &mode == &modes.front())
       offset = offset + shiftRightSigned(digit, llvm::Log2_64(width));
     else if (!digit.is(0))

@@ -121,7 +121,8 @@ static LogicalResult distributeOther(Distributor &state, Operation *op) {
   if (isa<ViewOp>(op) && !isShared(op->getResult(0).getType()))
     return success();
   if (makesTile && isPointwise(op)) {
-    distributePointwise(state, op);
+    if (!convertPacked(state, op))
+      distributePointwise(state, op);
     return success();
   }
   if (auto splat = dyn_cast_if_present<SplatElementsAttr>(
@@ -159,8 +160,9 @@ static LogicalResult distributeBlock(Distributor &state, Block &block) {
     }
     state.builder.setLoc(op.getLoc());
     if (failed(TypeSwitch<Operation *, LogicalResult>(&op)
-                   .Case<LoadOp, StoreOp, CopyOp, memref::DimOp, MmaOp,
-                         GroupMmaOp, BroadcastOp, TransposeOp, RedistributeOp>(
+                   .Case<LoadOp, StoreOp, CopyOp, GatherOp, ScatterOp, AtomicOp,
+                         BitcastOp, memref::DimOp, MmaOp, GroupMmaOp,
+                         BroadcastOp, TransposeOp, RedistributeOp>(
                        [&](auto known) { return distribute(state, known); })
                    .Default([&](Operation *other) {
                      return distributeOther(state, other);

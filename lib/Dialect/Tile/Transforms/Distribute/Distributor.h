@@ -46,6 +46,10 @@ struct Distributor {
 mlir::LogicalResult distribute(Distributor &state, LoadOp op);
 mlir::LogicalResult distribute(Distributor &state, StoreOp op);
 mlir::LogicalResult distribute(Distributor &state, CopyOp op);
+mlir::LogicalResult distribute(Distributor &state, GatherOp op);
+mlir::LogicalResult distribute(Distributor &state, ScatterOp op);
+mlir::LogicalResult distribute(Distributor &state, AtomicOp op);
+mlir::LogicalResult distribute(Distributor &state, BitcastOp op);
 mlir::LogicalResult distribute(Distributor &state, mlir::memref::DimOp op);
 
 mlir::LogicalResult distribute(Distributor &state, MmaOp op);
@@ -54,6 +58,15 @@ mlir::LogicalResult distribute(Distributor &state, GroupMmaOp op);
 mlir::LogicalResult distribute(Distributor &state, BroadcastOp op);
 mlir::LogicalResult distribute(Distributor &state, TransposeOp op);
 mlir::LogicalResult distribute(Distributor &state, RedistributeOp op);
+
+/// The sums of a product that no matrix instruction computes, from operands
+/// whose dead slots are zero.
+Elements multiplyByFmas(Distributor &state, MmaOp op,
+                        const MmaDistributions &tiles, Elements a, Elements b);
+
+/// Converts narrow integers that still lie in their words to 16-bit floats, two
+/// at a time. Returns false, and does nothing, for any other op.
+bool convertPacked(Distributor &state, mlir::Operation *op);
 
 /// Reports that `op` has distributions that `--tile-assign-layouts` would not
 /// have given it.
