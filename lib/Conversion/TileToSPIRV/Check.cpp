@@ -65,6 +65,9 @@ static LogicalResult checkBuffer(AllocOp buffer) {
            << offset << ", which is not the place of an element of " << bytes
            << " bytes";
   for (Operation *user : buffer->getUsers()) {
+    if (isa<CompareSwapOp, ThreadAtomicOp>(user))
+      return user->emitOpError(
+          "updates shared memory, but must update an argument");
     if (!isa<ReadOp, WriteOp>(user))
       continue;
     Type type = isa<ReadOp>(user) ? user->getResult(0).getType()
@@ -87,12 +90,28 @@ static LogicalResult checkType(Operation *op, Type type, const Target &target) {
     return op->emitOpError("works on ")
            << type << ", but a vector on Vulkan has from 1 to 4 lanes";
   Type element = getElementTypeOrSelf(type);
-  StringRef name = element.isF16() ? "f16" : element.isF64() ? "f64" : "";
+  if (!element.isIntOrFloat() || element.isBF16())
+    return success();
+  bool isFloat = isa<FloatType>(element);
+  std::string bits = std::to_string(element.getIntOrFloatBitWidth());
+  std::string name = (isFloat ? "f" : "i") + bits;
   if (llvm::is_contained(target.missingTypes, name))
     return op->emitOpError("works on ")
-           << name << ", which needs the feature shaderFloat"
-           << name.drop_front() << " that " << target.name << " lacks; use f32";
+           << name << ", which needs the feature "
+           << (isFloat ? "shaderFloat" : "shaderInt") << bits << " that "
+           << target.name << " lacks; use " << (isFloat ? "f32" : "i32");
   return success();
+}
+
+static LogicalResult checkAtomic(ThreadAtomicOp op) {
+  using enum arith::AtomicRMWKind;
+  if (op.getType().isInteger() &&
+      llvm::is_contained({addi, andi, ori, xori, mins, minu, maxs, maxu},
+                         op.getKind()))
+    return success();
+  return op.emitOpError("has no instruction on Vulkan for '")
+         << stringifyEnum(op.getKind()) << "' of " << op.getType()
+         << "; use a loop around 'tile.compare_swap'";
 }
 
 static LogicalResult checkOp(Operation *op, const Target &target) {
@@ -103,18 +122,25 @@ static LogicalResult checkOp(Operation *op, const Target &target) {
                            "--tile-expand-arithmetic first");
   if (!isArithmetic &&
       !isa_and_present<vector::VectorDialect>(op->getDialect()) &&
-      !isa<AllocOp, BarrierOp, BlockIdOp, HostValueOp, ReadOp, ThreadIdOp,
-           WriteOp, scf::ConditionOp, scf::ForOp, scf::IfOp, scf::WhileOp,
-           scf::YieldOp, ub::PoisonOp>(op))
+      !isa<AllocOp, BarrierOp, BlockIdOp, CompareSwapOp, HostValueOp,
+           MaskedXorOp, ReadOp, ShuffleOp, ThreadAtomicOp, ThreadIdOp,
+           UniformOp, WriteOp, scf::ConditionOp, scf::ForOp, scf::IfOp,
+           scf::WhileOp, scf::YieldOp, ub::PoisonOp>(op))
     return op->emitOpError("is not available on Vulkan");
 
   for (Value operand : op->getOperands()) {
     if (failed(checkType(op, operand.getType(), target)))
       return failure();
-    if (isa<MemRefType>(operand.getType()) && !isa<ReadOp, WriteOp>(op))
+    if (isa<MemRefType>(operand.getType()) &&
+        !isa<CompareSwapOp, ReadOp, ThreadAtomicOp, WriteOp>(op))
       return op->emitOpError("takes a memref, which in a shader only "
-                             "'tile.read' and 'tile.write' may do");
+                             "per-thread accesses may do");
   }
+  if (auto atomic = dyn_cast<ThreadAtomicOp>(op))
+    return checkAtomic(atomic);
+  if (isa<ShuffleOp>(op) && target.spirvVersion < 3)
+    return op->emitOpError("needs the subgroups of Vulkan 1.1, which ")
+           << target.name << " lacks";
   if (auto buffer = dyn_cast<AllocOp>(op))
     return checkBuffer(buffer);
   auto constant = dyn_cast<arith::ConstantOp>(op);

@@ -8,6 +8,8 @@
 
 #include "llvm/Support/EndianStream.h"
 
+#include <bitset>
+
 using namespace mlir;
 using spirv::Capability, spirv::Extension, spirv::Version;
 
@@ -17,37 +19,49 @@ namespace {
 struct Feature {
   StringLiteral name;
   Capability capability;
-  /// Whether a value of this type, or a vector of them, needs the feature.
-  bool (*isNeededBy)(Type);
+  bool (*isNeededBy)(Operation *);
   /// What provides it until it joins the core, in SPIR-V 1.`coreVersion`.
   std::optional<Extension> extension = std::nullopt;
   int64_t coreVersion = 0;
 };
 
-template <unsigned Width>
-bool isIntegerOf(Type type) {
-  return type.isInteger(Width);
+/// Of the op's result, which may be a vector; `none` if it has no single one.
+Type getResultElement(Operation *op) {
+  return op->getNumResults() == 1 ? getElementTypeOrSelf(op->getResult(0))
+                                  : NoneType::get(op->getContext());
 }
 
 template <unsigned Width>
-bool pointsToStored(Type type) {
-  auto pointer = dyn_cast<spirv::PointerType>(type);
+bool makesFloat(Operation *op) {
+  return getResultElement(op).isFloat(Width);
+}
+
+template <unsigned Width>
+bool makesInteger(Operation *op) {
+  return getResultElement(op).isInteger(Width);
+}
+
+template <unsigned Width>
+bool pointsToStored(Operation *op) {
+  auto pointer = dyn_cast<spirv::PointerType>(getResultElement(op));
   return pointer && pointer.getPointeeType().isInteger(Width) &&
          pointer.getStorageClass() == spirv::StorageClass::StorageBuffer;
 }
 
 constexpr Feature kFeatures[] = {
-    {"shaderFloat16", Capability::Float16,
-     [](Type type) { return type.isF16(); }},
-    {"shaderFloat64", Capability::Float64,
-     [](Type type) { return type.isF64(); }},
-    {"shaderInt8", Capability::Int8, isIntegerOf<8>},
-    {"shaderInt16", Capability::Int16, isIntegerOf<16>},
-    {"shaderInt64", Capability::Int64, isIntegerOf<64>},
+    {"shaderFloat16", Capability::Float16, makesFloat<16>},
+    {"shaderFloat64", Capability::Float64, makesFloat<64>},
+    {"shaderInt8", Capability::Int8, makesInteger<8>},
+    {"shaderInt16", Capability::Int16, makesInteger<16>},
+    {"shaderInt64", Capability::Int64, makesInteger<64>},
     {"storageBuffer8BitAccess", Capability::StorageBuffer8BitAccess,
      pointsToStored<8>, Extension::SPV_KHR_8bit_storage, 5},
     {"storageBuffer16BitAccess", Capability::StorageBuffer16BitAccess,
      pointsToStored<16>, Extension::SPV_KHR_16bit_storage, 3},
+    // Reads and writes move 64 bits as two words, so only atomics point to one.
+    {"shaderBufferInt64Atomics", Capability::Int64Atomics, pointsToStored<64>},
+    {"subgroupShuffle", Capability::GroupNonUniformShuffle,
+     [](Operation *op) { return isa<spirv::GroupNonUniformShuffleOp>(op); }},
 };
 
 } // namespace
@@ -70,19 +84,21 @@ getRequirements(MLIRContext *context, int64_t version,
 }
 
 spirv::VerCapExtAttr shader::getWidestRequirements(MLIRContext *context) {
-  return getRequirements(context, 0, [](const Feature &) { return true; });
+  constexpr int64_t kNewestVersion = 6;
+  return getRequirements(context, kNewestVersion,
+                         [](const Feature &) { return true; });
 }
 
 void shader::declareRequirements(spirv::ModuleOp shader, const Target &target) {
-  DenseSet<Type> types;
+  std::bitset<std::size(kFeatures)> needed;
   shader.walk([&](Operation *op) {
-    for (Type type : op->getResultTypes())
-      types.insert(getElementTypeOrSelf(type));
+    for (auto [number, feature] : llvm::enumerate(kFeatures))
+      if (!needed[number] && feature.isNeededBy(op))
+        needed.set(number);
   });
   shader.setVceTripleAttr(getRequirements(
-      shader.getContext(), target.spirvVersion, [&](const Feature &feature) {
-        return llvm::any_of(types, feature.isNeededBy);
-      }));
+      shader.getContext(), target.spirvVersion,
+      [&](const Feature &feature) { return needed[&feature - kFeatures]; }));
 }
 
 LogicalResult emitSpirv(ModuleOp lowered, Launch &launch) {
@@ -103,10 +119,18 @@ LogicalResult emitSpirv(ModuleOp lowered, Launch &launch) {
   llvm::support::endian::write_array<uint32_t>(code, words,
                                                llvm::endianness::little);
   launch.features.clear();
+  auto declares = [&](Capability capability) {
+    return llvm::is_contained(shader.getVceTripleAttr().getCapabilities(),
+                              capability);
+  };
   for (const Feature &feature : kFeatures)
-    if (llvm::is_contained(shader.getVceTripleAttr().getCapabilities(),
-                           feature.capability))
+    if (declares(feature.capability))
       launch.features.push_back(feature.name.str());
+  FailureOr<Target> target = getTarget(shader);
+  if (failed(target))
+    return failure();
+  launch.subgroupSize =
+      declares(Capability::GroupNonUniformShuffle) ? target->subgroupSize : 0;
   return success();
 }
 

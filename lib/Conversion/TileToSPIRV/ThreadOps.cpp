@@ -1,5 +1,5 @@
-// Parameters, ids, memory accesses and barriers. Their addresses and masks are
-// left as `arith` and `scf` for the later steps.
+// Parameters, ids, memory accesses, shuffles and barriers. Their addresses and
+// masks are left as `arith` and `scf` for the later steps.
 
 #include "weft/Dialect/Tile/IR/ThreadOps.h"
 
@@ -34,14 +34,15 @@ public:
 
     kernel.walk([&](Operation *op) {
       TypeSwitch<Operation *>(op)
-          .Case<BarrierOp, BlockIdOp, HostValueOp, ReadOp, ThreadIdOp, WriteOp>(
-              [&](auto threadOp) {
-                builder.setLoc(op->getLoc());
-                builder.setInsertionPoint(op);
-                if (Value result = lower(threadOp))
-                  op->getResult(0).replaceAllUsesWith(result);
-                op->erase();
-              });
+          .Case<BarrierOp, BlockIdOp, CompareSwapOp, HostValueOp, MaskedXorOp,
+                ReadOp, ShuffleOp, ThreadAtomicOp, ThreadIdOp, UniformOp,
+                WriteOp>([&](auto threadOp) {
+            builder.setLoc(op->getLoc());
+            builder.setInsertionPoint(op);
+            if (Value result = lower(threadOp))
+              op->getResult(0).replaceAllUsesWith(result);
+            op->erase();
+          });
     });
     kernel.walk([](AllocOp buffer) { buffer.erase(); });
   }
@@ -117,6 +118,82 @@ private:
         op.getValue());
     return {};
   }
+
+  /// Atomics order nothing but themselves; barriers order them with the rest.
+  template <typename SpirvOp>
+  Value update(Value pointer, Value value) {
+    return SpirvOp::create(builder, value.getType(), pointer,
+                           spirv::Scope::Device, spirv::MemorySemantics::None,
+                           value);
+  }
+
+  Value update(arith::AtomicRMWKind kind, Value pointer, Value value) {
+    using enum arith::AtomicRMWKind;
+    switch (kind) {
+    case addi:
+      return update<spirv::AtomicIAddOp>(pointer, value);
+    case andi:
+      return update<spirv::AtomicAndOp>(pointer, value);
+    case ori:
+      return update<spirv::AtomicOrOp>(pointer, value);
+    case xori:
+      return update<spirv::AtomicXorOp>(pointer, value);
+    case mins:
+      return update<spirv::AtomicSMinOp>(pointer, value);
+    case minu:
+      return update<spirv::AtomicUMinOp>(pointer, value);
+    case maxs:
+      return update<spirv::AtomicSMaxOp>(pointer, value);
+    case maxu:
+      return update<spirv::AtomicUMaxOp>(pointer, value);
+    default:
+      llvm_unreachable("checkKernel refuses the other kinds");
+    }
+  }
+
+  Value lower(ThreadAtomicOp op) {
+    Type type = op.getType();
+    auto apply = [&] {
+      Value index = getIndex(op.getMemory(), op.getAddress());
+      return update(op.getKind(), getPointer(op.getMemory(), type, index),
+                    op.getValue());
+    };
+    if (!op.getMask())
+      return apply();
+    Value zero = arith::ConstantOp::create(builder, builder.getZeroAttr(type));
+    auto choice =
+        scf::IfOp::create(builder, type, op.getMask(), /*withElseRegion=*/true);
+    builder.setInsertionPointToStart(choice.thenBlock());
+    scf::YieldOp::create(builder, apply());
+    builder.setInsertionPointToStart(choice.elseBlock());
+    scf::YieldOp::create(builder, zero);
+    return choice.getResult(0);
+  }
+
+  Value lower(CompareSwapOp op) {
+    Value index = getIndex(op.getMemory(), op.getAddress());
+    return spirv::AtomicCompareExchangeOp::create(
+        builder, op.getType(), getPointer(op.getMemory(), op.getType(), index),
+        spirv::Scope::Device, spirv::MemorySemantics::None,
+        spirv::MemorySemantics::None, op.getValue(), op.getExpected());
+  }
+
+  Value lower(MaskedXorOp op) {
+    Value kept = arith::AndIOp::create(
+        builder, op.getValue(),
+        arith::ConstantOp::create(builder, op.getMaskAttr()));
+    return arith::XOrIOp::create(
+        builder, kept, arith::ConstantOp::create(builder, op.getBitsAttr()));
+  }
+
+  Value lower(ShuffleOp op) {
+    return spirv::GroupNonUniformShuffleOp::create(builder, op.getType(),
+                                                   spirv::Scope::Subgroup,
+                                                   op.getValue(), op.getLane());
+  }
+
+  /// Vulkan's drivers find uniform values themselves.
+  Value lower(UniformOp op) { return op.getValue(); }
 
   Value lower(BarrierOp) {
     using spirv::MemorySemantics;

@@ -26,7 +26,8 @@ static SmallVector<bool> findWrittenArguments(KernelOp kernel) {
   SmallVector<bool> written(kernel.getNumArguments());
   for (BlockArgument argument : kernel.getArguments())
     if (isa<MemRefType>(argument.getType()) &&
-        llvm::any_of(argument.getUsers(), llvm::IsaPred<WriteOp>))
+        llvm::any_of(argument.getUsers(),
+                     llvm::IsaPred<CompareSwapOp, ThreadAtomicOp, WriteOp>))
       for (unsigned alias : aliases.members(argument.getArgNumber()))
         written[alias] = true;
   return written;
@@ -99,7 +100,8 @@ Value Variables::pointToBuffer(ImplicitLocOpBuilder &builder, unsigned binding,
     if (written[binding] && hasBarrier)
       variable->setAttr("coherent", builder.getUnitAttr());
   };
-  std::string name = llvm::formatv("binding{0}_{1}bit", binding, 8 * bytes);
+  std::string name = llvm::formatv("binding{0}_{1}bit{2}", binding, 8 * bytes,
+                                   type.isInteger(64) ? "_whole" : "");
   return pointIntoBlock(
       builder,
       getAddress(builder, name, block, StorageClass::StorageBuffer, describe),

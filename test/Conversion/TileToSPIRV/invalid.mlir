@@ -2,7 +2,7 @@
 // RUN:   --split-input-file --verify-diagnostics
 
 tile.kernel @shuffle(%x: i32) attributes {tile.threads = 8} {
-  // expected-error @+1 {{'tile.shuffle' op is not available on Vulkan}}
+  // expected-error @+1 {{'tile.shuffle' op needs the subgroups of Vulkan 1.1, which mali-g52 lacks}}
   %y = tile.shuffle %x from %x
 }
 
@@ -49,4 +49,19 @@ tile.kernel @wide_shared_access(%address: i32) attributes {tile.threads = 8} {
   %buffer = tile.alloc {offset = 0} : memref<8xf32, #tile.shared>
   // expected-error @+1 {{moves 16 bytes, but on Vulkan an access to shared memory is one element, here of 4}}
   %bits = tile.read %buffer[%address : i32] : memref<8xf32, #tile.shared> -> vector<4xi32>
+}
+
+// -----
+
+tile.kernel @float_atomic(%x: memref<?xf32>, %value: f32) attributes {tile.threads = 1} {
+  %i = tile.block_id 0
+  // expected-error @+1 {{has no instruction on Vulkan for 'addf' of 'f32'; use a loop around 'tile.compare_swap'}}
+  %old = tile.thread_atomic addf %value, %x[%i] : f32, memref<?xf32>
+}
+
+// -----
+
+tile.kernel @nvidia_only() attributes {tile.threads = 1} {
+  // expected-error @+1 {{'tile.copy_commit' op is not available on Vulkan}}
+  tile.copy_commit
 }
