@@ -1,4 +1,1 @@
-weft_mlir_library(WeftTarget
-  Target.cpp
-  TargetAttribute.cpp
-  LINK WeftBundle WeftLayout)
+weft_mlir_library(WeftTarget LINK WeftLayout)

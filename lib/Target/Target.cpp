@@ -1,43 +1,12 @@
 #include "Target/Target.h"
 
+#include "Target/NvidiaTargets.h"
+
 using namespace mlir;
 
 namespace weft {
 
 constexpr int64_t kKiB = 1024;
-
-static Target makeNvidia(std::string name, int64_t computeCapability,
-                         int64_t sharedBytes) {
-  return {.name = std::move(name),
-          .computeCapability = computeCapability,
-          .subgroupSize = 32,
-          .maxThreads = 1024,
-          .preferredThreads = 128,
-          .maxGridWidth = INT32_MAX,
-          .maxGridHeight = 65535,
-          .registersPerThread = 255,
-          .registersPerBlock = 65536,
-          .indexBits = 64,
-          .maxSharedBytes = sharedBytes,
-          .sharedBanks = 32,
-          .cheapShuffles = true,
-          .asyncCopies = true,
-          .matrixReads = true,
-          .matrixInstructions = {"mma.sync.f32.f16", "mma.sync.f32.bf16",
-                                 "mma.sync.f16.f16", "mma.sync.s32.s8"}};
-}
-
-static Target makeHopper() {
-  Target target = makeNvidia("sm_90a", 90, 227 * kKiB);
-  target.architectureSpecific = true;
-  target.bulkCopies = true;
-  target.matrixWrites = true;
-  target.earlyLaunches = true;
-  target.maxClusterBlocks = 8;
-  target.matrixInstructions.insert(target.matrixInstructions.begin(),
-                                   {"wgmma.f32.f16", "wgmma.f32.bf16"});
-  return target;
-}
 
 /// The limits that every Vulkan 1.1 device meets.
 static Target makeVulkan() {
@@ -75,8 +44,8 @@ static Target makeBifrost(std::string name) {
 }
 
 std::span<const Target> getKnownTargets() {
-  static const std::array targets = {makeNvidia("sm_80", 80, 163 * kKiB),
-                                     makeNvidia("sm_89", 89, 99 * kKiB),
+  static const std::array targets = {makeAmpere(),
+                                     makeAda(),
                                      makeHopper(),
                                      makeBifrost("mali-g52"),
                                      makeValhall("mali-g610"),

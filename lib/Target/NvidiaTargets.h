@@ -1,0 +1,16 @@
+// The NVIDIA GPUs that Weft compiles for.
+
+#ifndef WEFT_LIB_TARGET_NVIDIATARGETS_H
+#define WEFT_LIB_TARGET_NVIDIATARGETS_H
+
+#include "Target/Target.h"
+
+namespace weft {
+
+Target makeAmpere();
+Target makeAda();
+Target makeHopper();
+
+} // namespace weft
+
+#endif // WEFT_LIB_TARGET_NVIDIATARGETS_H
