@@ -42,7 +42,8 @@ static bool feedsProduct(Value tile, DenseSet<Operation *> &seen) {
     Operation *user = use.getOwner();
     if (isa<MmaOp>(user))
       return use.getOperandNumber() < 2;
-    return (isPointwise(user) || isa<TransposeOp>(user)) &&
+    return (isPointwise(user) ||
+            isa<TransposeOp, BroadcastOp, ReshapeOp, BitcastOp, FmaOp>(user)) &&
            seen.insert(user).second && feedsProduct(user->getResult(0), seen);
   });
 }
@@ -57,6 +58,8 @@ static SmallVector<Array> listArrays(KernelOp kernel) {
     if (!root)
       return;
     auto type = cast<MemRefType>(root.getType());
+    if (isa<InterleaveAttr>(type.getLayout()))
+      return;
     SmallVector<int64_t> open;
     if (std::optional<int64_t> dim = getUnitStrideDim(type))
       open = {*dim};

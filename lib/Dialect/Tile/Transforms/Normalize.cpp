@@ -1,4 +1,5 @@
 #include "Dialect/Tile/Analysis/Distributions.h"
+#include "Dialect/Tile/Analysis/Memory.h"
 #include "Dialect/Tile/Analysis/SharedLayout.h"
 #include "Dialect/Tile/Analysis/Signature.h"
 #include "Dialect/Tile/Transforms/Numbers.h"
@@ -34,8 +35,9 @@ static LogicalResult checkType(Operation *op, Type type, const Target &target) {
   if (!isNumber)
     return op->emitOpError()
            << "makes a value of type " << type
-           << "; kernels compute with scalars and tensors of i1, i8, i16, i32, "
-              "i64, index, f16, bf16, f32 and f64";
+           << "; kernels compute with scalars and tensors of i1, i4, i8, i16, "
+              "i32, "
+              "i64, index, f8E4M3FN, f8E5M2, f16, bf16, f32 and f64";
   if (llvm::is_contained(target.missingTypes, llvm::to_string(element)))
     return op->emitOpError() << "needs " << element << " arithmetic, which "
                              << target.name << " lacks";
@@ -70,9 +72,9 @@ static LogicalResult checkType(Operation *op, Type type, const Target &target) {
 
 /// Passes vouch for these; in the source they would be taken on trust.
 static LogicalResult checkAnnotations(Operation *op) {
-  for (StringRef name :
-       std::initializer_list<StringRef>{kGridAttr, kSharedBytesAttr, kWalkAttr,
-                                        kSlicesAttr, kInBoundsAttr, "offset"})
+  for (StringRef name : std::initializer_list<StringRef>{
+           kGridAttr, kSharedBytesAttr, kWalkAttr, kSlicesAttr, kInBoundsAttr,
+           "offset", "partial"})
     if (op->hasAttr(name))
       return emitError(op->getLoc())
              << "only the compiler may set '" << name << "'";
@@ -87,9 +89,9 @@ static LogicalResult checkOp(Operation *op, const Target &target) {
       isa<ViewOp, LoadOp, StoreOp, BroadcastOp, TransposeOp, FmaOp, MmaOp,
           GatherOp, ScatterOp, AtomicOp, PrintOp, ReshapeOp, SliceOp, InsertOp,
           ConcatOp, IotaOp, ReduceOp, ScanOp, YieldOp, RedistributeOp, AllocOp,
-          arith::ConstantOp, memref::DimOp, tensor::SplatOp, scf::ForallOp,
-          scf::InParallelOp, scf::ForOp, scf::IfOp, scf::WhileOp, scf::YieldOp,
-          scf::ConditionOp>(op);
+          BitcastOp, arith::ConstantOp, memref::DimOp, tensor::SplatOp,
+          scf::ForallOp, scf::InParallelOp, scf::ForOp, scf::IfOp, scf::WhileOp,
+          scf::YieldOp, scf::ConditionOp>(op);
   if (isa<cf::AssertOp>(op) && !isa<KernelOp>(op->getParentOp()))
     return op->emitOpError(
         "must be at the kernel's top level, where the host checks it");
@@ -140,6 +142,8 @@ static void lowerFma(FmaOp fma) {
 static void foldIntoLoad(TransposeOp transpose) {
   auto load = transpose.getSource().getDefiningOp<LoadOp>();
   if (!load || !load->hasOneUse() || isShared(load.getSource().getType()) ||
+      isa<InterleaveAttr>(
+          cast<MemRefType>(getRoot(load.getSource()).getType()).getLayout()) ||
       getDistribution(load) || getDistribution(transpose) ||
       !llvm::all_of(transpose->getUsers(), llvm::IsaPred<MmaOp>))
     return;
