@@ -34,14 +34,18 @@ class DType:
 
 
 bool_ = DType("bool", "bool", 1)
+i4 = DType("i4", "signed", 4)
 i8 = DType("i8", "signed", 8)
 i16 = DType("i16", "signed", 16)
 i32 = DType("i32", "signed", 32)
 i64 = DType("i64", "signed", 64)
+u4 = DType("u4", "unsigned", 4)
 u8 = DType("u8", "unsigned", 8)
 u16 = DType("u16", "unsigned", 16)
 u32 = DType("u32", "unsigned", 32)
 u64 = DType("u64", "unsigned", 64)
+f8e4m3 = DType("f8e4m3", "float", 8)
+f8e5m2 = DType("f8e5m2", "float", 8)
 f16 = DType("f16", "float", 16)
 bf16 = DType("bf16", "float", 16)
 f32 = DType("f32", "float", 32)
@@ -53,8 +57,10 @@ index = DType("index", "signed", 64)
 LIBRARY_NAMES = {
     bool_: "bool",
     bf16: "bfloat16",
-    **{dtype: f"int{dtype.bits}" for dtype in (i8, i16, i32, i64)},
-    **{dtype: f"uint{dtype.bits}" for dtype in (u8, u16, u32, u64)},
+    f8e4m3: "float8_e4m3fn",
+    f8e5m2: "float8_e5m2",
+    **{dtype: f"int{dtype.bits}" for dtype in (i4, i8, i16, i32, i64)},
+    **{dtype: f"uint{dtype.bits}" for dtype in (u4, u8, u16, u32, u64)},
     **{dtype: f"float{dtype.bits}" for dtype in (f16, f32, f64)},
 }
 BY_NAME = {dtype.name: dtype for dtype in LIBRARY_NAMES}
@@ -75,26 +81,31 @@ def as_dtype(value: object) -> DType:
 
 
 def to_numpy(dtype: DType) -> np.dtype[Any]:
-    if dtype is bf16:
+    if dtype in (bf16, f8e4m3, f8e5m2, i4, u4):
         try:
             importlib.import_module("ml_dtypes")
         except ImportError:
-            raise TypeError("NumPy holds bf16 only with the ml_dtypes package") from None
+            raise TypeError(f"NumPy holds {dtype} only with the ml_dtypes package") from None
     return np.dtype(LIBRARY_NAMES[dtype])
 
 
 @dataclass(frozen=True, init=False)
 class ArrayType:
-    """Stands for an array of any extents and strides, when compiling without one."""
+    """Stands for an array of any extents and strides, when compiling without one.
+
+    For a packed array, `interleave` is its `weft.Interleave`.
+    """
 
     dtype: DType
     rank: int
+    interleave: Any
 
-    def __init__(self, dtype: object, rank: int) -> None:
+    def __init__(self, dtype: object, rank: int, interleave: object = None) -> None:
         if type(rank) is not int or not 0 <= rank <= MAX_RANK:
             raise ValueError(f"rank must be an integer from 0 to {MAX_RANK}, not {rank!r}")
         object.__setattr__(self, "dtype", as_dtype(dtype))
         object.__setattr__(self, "rank", rank)
+        object.__setattr__(self, "interleave", interleave)
 
 
 # None is an argument that the caller left out.

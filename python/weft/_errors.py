@@ -15,7 +15,10 @@ class Location(NamedTuple):
             return f"{severity}: {message}"
         text = f"{self.file}:{self.line}:{self.column}: {severity}: {message}"
         if source := linecache.getline(self.file, self.line).rstrip():
-            text += f"\n{source}\n{'^':>{self.column}}"
+            # Python and MLIR both count columns in bytes of UTF-8.
+            before = source.encode(errors="replace")[: max(self.column - 1, 0)]
+            indent = "".join(c if c == "\t" else " " for c in before.decode(errors="ignore"))
+            text += f"\n{source}\n{indent}^"
         return text
 
 

@@ -17,7 +17,7 @@ BAD_BODIES = [
     ("y = {1: 2} #", "can't contain this expression"),
     ("yield n #", "can't contain this expression"),
     ("y = missing #", "'missing' is not defined"),
-    ("print(n) #", "'print' can't take run-time values"),
+    ("print(n, end='') #", "print takes no keyword"),
     ("y = np.exp(n) #", "'exp' can't take run-time values"),
     ("a, b = x.shape #", "can't unpack 1 values into a, b"),
     ("x.load((0, 0), 4) #", "'x' has rank 1, but is given 2 indices"),
@@ -42,13 +42,34 @@ BAD_BODIES = [
     ("for i in range(n): #\n  return", "'return' can't leave a loop"),
     ("while True: #\n  pass", "never ends"),
     ("if n > 0:\n  for i in weft.tiles(n): #\n    pass", "outside every run-time loop"),
-    ("for i in weft.tiles(n):\n  assert i > 0 #", "the host checks a run-time assertion"),
     ("assert x.dtype is weft.f16, f'x holds {x.dtype}' #", "x holds f32"),
     ("t = [1, 2]\nt[0] = n #", "only an array's elements can be assigned"),
     ("def f(k):\n  return f(k) #\nf(n)", "calls nest too deeply"),
+    ("t = x.load(0, 4)\nt[0] = 1 #", "t.insert"),
+    ("x.load(0, 4)[4] #", "4 is outside an extent of 4"),
+    ("x.load(0, 4)[0, 0] #", "has rank 1, but is given 2 subscripts"),
+    ("x.load(0, 4)[n : n + 2] #", r"use .extract\(position, shape\)"),
+    ("x.load(0, 4)[::-1] #", "must go forwards"),
+    ("x.load(0, 4)[2:2] #", "hold an element"),
+    ("x.load(0, 4).reshape(3, -1) #", "can't reshape a 4 tile of f32"),
+    ("x.load(0, 4).sum(1) #", "no axis 1 in a tile of rank 1"),
+    ("x.load(0, 4).bitcast(weft.i8) #", "keeps the width"),
+    ("x.load(0, 4).insert(0, weft.zeros(2, weft.i8)) #", "the tile holds f32"),
+    ("t = x.load(0, 4)\nweft.concatenate([t, t[None]]) #", "can't join"),
+    ("weft.arange(n) #", "expected a compile-time value"),
+    ("weft.arange(200, dtype=weft.i8) #", "199 is outside the range of i8"),
+    ("weft.full((2, 2), [[1, 2], [3]], weft.f32) #", "differ in length"),
+    ("weft.full(2, [1, n], weft.f32) #", "holds compile-time numbers"),
+    ("weft.full(2, np.inf, weft.f8e4m3) #", "has no infinity"),
+    ("x[x.load(0, 4)] #", "indices are integers"),
+    ("x[0] = x.load(0, 4) #", "write a tile with .store"),
+    ("x.atomic_xor(0, 1.0) #", "atomic_xor takes integers"),
+    ("weft.reduce(x.load(0, 4), 0, lambda a, b: a < b) #", "must return a scalar of type f32"),
+    ("t = x.load(0, 4)\nweft.scan((t, t), 0, lambda a, b, c, d: a) #", "each of 2 tiles"),
     # The compiler finds these, not the frontend.
     ("x[0] = 1 #\nfor i in weft.tiles(n):\n  x[i] = 2", "would race"),
-    ("assert x[0] > 0 #", "the host can compute it"),
+    ("weft.reduce(x.load(0, 4), 0, lambda a, b: x[0]) #", "only arithmetic on scalars"),
+    ("x.load(0, 4, dilation=0) #", "needs a step from 1"),
     ("t = weft.zeros((4, 4), weft.f32)\nweft.mma(t, t, t.to(weft.f16)) #", "can't hold"),
 ]
 
@@ -67,6 +88,18 @@ def test_a_bad_kernel_points_at_its_line(body, message, tmp_path):
     assert text.splitlines()[line - 1] in str(caught.value)
     with pytest.raises(weft.CompileError, match=f"bad.py:{line}:"):
         bad(integers(4), 3, device="cpu")
+
+
+@pytest.mark.parametrize("fault", ["maß.load(0, 0)", "maß.load(0, 4, dilation=0)"])
+def test_names_and_paths_stay_text(fault, tmp_path):
+    path = tmp_path / 'größe "核" \\.py'
+    line = f"\tgröße = {fault}"
+    path.write_bytes(f"\ufeffimport weft\r\n@weft.kernel\r\ndef 核(maß):\r\n{line}\r\n".encode())
+    kernel = runpy.run_path(str(path))["核"]
+    with pytest.raises(weft.CompileError) as caught:
+        weft.compile(kernel, weft.ArrayType(weft.f32, 1)).ptx()
+    assert (caught.value.filename, caught.value.lineno) == (str(path), 4)
+    assert f"{line}\n\t        ^" in str(caught.value)
 
 
 def test_an_error_in_a_helper_shows_the_call():

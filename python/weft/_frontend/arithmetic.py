@@ -6,12 +6,14 @@ from .value import (
     Operand,
     TileType,
     Value,
+    broadcast,
+    common_shape,
     common_type,
     constant,
     convert,
     define,
     is_non_negative,
-    shape_of,
+    mark_unsigned,
 )
 
 # The operations of `arith` for floats, for signed integers and for unsigned ones.
@@ -43,7 +45,7 @@ _DIVISIONS = ("//", "%", "cdiv")
 _MAX_UNROLLED_POWER = 64
 
 
-def _column(dtype: DType) -> int:
+def kind_column(dtype: DType) -> int:
     return 0 if dtype.is_float else 1 if dtype.kind == "signed" else 2
 
 
@@ -57,14 +59,16 @@ def _float_type(*operands: Operand) -> TileType:
 
 
 def _operands(type: TileType, *operands: Operand) -> str:
-    return f"{', '.join(convert(operand, type).name for operand in operands)} : {type.mlir}"
+    names = ", ".join(convert(operand, type).name for operand in operands)
+    is_fast = type.dtype.is_float and get_builder().fast_math
+    return f"{names}{' fastmath<contract,afn>' if is_fast else ''} : {type.mlir}"
 
 
 def binary(symbol: str, a: Operand, b: Operand) -> Value:
     type = common_type(a, b) if symbol in "&|^" else _number_type(a, b)
     signs = [type.dtype is index and is_non_negative(operand) for operand in (a, b)]
     natural = any(signs) if symbol in ("max", "&") else all(signs) and symbol not in ("-", "<<")
-    column = 2 if natural and symbol in _DIVISIONS else _column(type.dtype)
+    column = 2 if natural and symbol in _DIVISIONS else kind_column(type.dtype)
     operation = _BINARY[symbol][column]
     if operation is None:
         raise TypeError(f"'{symbol}' takes integers, not {type}")
@@ -99,7 +103,7 @@ def power(base: Operand, exponent: Operand) -> Value:
 
 def compare(symbol: str, a: Operand, b: Operand) -> Value:
     type = common_type(a, b)
-    test = _COMPARISONS[symbol][_column(type.dtype)]
+    test = _COMPARISONS[symbol][kind_column(type.dtype)]
     return define(f"arith.{test}, {_operands(type, a, b)}", TileType(bool_, type.shape))
 
 
@@ -128,8 +132,7 @@ def apply_math(function: str, operand: Operand) -> Value:
 
 def select(condition: Operand, a: Operand, b: Operand) -> Value:
     dtype = common_type(a, b).dtype
-    shapes = (Value("", TileType(bool_, shape_of(operand))) for operand in (condition, a, b))
-    shape = common_type(*shapes).shape
+    shape = common_shape(condition, a, b)
     if shape and dtype is index:
         dtype = i64 if isinstance(a, Value) or isinstance(b, Value) else i32
     type, test = TileType(dtype, shape), TileType(bool_, shape)
@@ -140,7 +143,7 @@ def select(condition: Operand, a: Operand, b: Operand) -> Value:
 
 
 def _marked(value: Value) -> str:
-    return f"unsigned {value.name}" if value.type.dtype.kind == "unsigned" else value.name
+    return mark_unsigned(value.name, value.type.dtype)
 
 
 def fma(a: Operand, b: Operand, c: Operand, dtype: DType | None) -> Value:
@@ -161,21 +164,31 @@ def fma(a: Operand, b: Operand, c: Operand, dtype: DType | None) -> Value:
 def product_type(a: Operand, b: Operand) -> TileType:
     """The type of `a @ b`, whose sums are at least 32 bits wide."""
     left, right = common_type(a), common_type(b)
-    if len(left.shape) != 2 or len(right.shape) != 2 or left.shape[1] != right.shape[0]:
-        raise ValueError(f"a matrix product takes MxK and KxN tiles, not {left} and {right}")
+    batch = max(left.shape[:-2], right.shape[:-2])
+    if (
+        not {len(left.shape), len(right.shape)} <= {2, 3}
+        or left.shape[-1] != right.shape[-2]
+        or not {left.shape[:-2], right.shape[:-2]} <= {(), (1,), batch}
+    ):
+        raise ValueError(
+            f"a matrix product takes MxK and KxN tiles, perhaps with a batch in front, not {left} "
+            f"and {right}"
+        )
     dtypes = (left.dtype, right.dtype)
     if any(dtype.is_float for dtype in dtypes):
         sums = f64 if f64 in dtypes else f32
     else:
         sums = i64 if any(dtype.bits == 64 for dtype in dtypes) else i32
-    return TileType(sums, (left.shape[0], right.shape[1]))
+    return TileType(sums, (*batch, left.shape[-2], right.shape[-1]))
 
 
-def mma(a: Operand, b: Operand, c: Operand = 0) -> Value:
+def mma(a: Operand, b: Operand, c: Operand = 0, *, tf32: bool = False) -> Value:
     type = product_type(a, b)
     sums = c if isinstance(c, Value) else constant(c, type)
     if sums.type.shape != type.shape:
         raise ValueError(f"the product has shape {type.shape}, but is added to {sums.type}")
     assert isinstance(a, Value) and isinstance(b, Value)
+    a, b = (broadcast(x, type.shape[:-2] + x.type.shape[-2:]) for x in (a, b))
+    operands = f"{_marked(a)}, {_marked(b)}, {sums.name}{' {tf32}' if tf32 else ''}"
     types = f"{a.type.mlir}, {b.type.mlir}, {sums.type.mlir}"
-    return define(f"tile.mma {_marked(a)}, {_marked(b)}, {sums.name} : {types}", sums.type)
+    return define(f"tile.mma {operands} : {types}", sums.type)

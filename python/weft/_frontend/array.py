@@ -1,42 +1,90 @@
 """Arrays as a kernel's author sees them."""
 
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from .._dtypes import DType, index
+from .._dtypes import ArrayType, bool_, i32, i64, index
 from . import arithmetic, value
 from .builder import get_builder
-from .tile import Tile, TileLike, as_operand, as_permutation
-from .value import TileType, Value
+from .tile import (
+    Position,
+    Tile,
+    TileLike,
+    as_operand,
+    as_operands,
+    as_permutation,
+    expand_subscripts,
+)
+from .value import Operand, TileType, Value
 
-Position = TileLike | Sequence[TileLike]
 
-
-def spell_memref(dtype: DType, rank: int, layout: str) -> str:
-    return f"memref<{'?x' * rank}{value.spell_element(dtype)}, {layout}>"
+def spell_memref(type: ArrayType, layout: str) -> str:
+    return f"memref<{'?x' * type.rank}{value.spell_element(type.dtype)}, {layout}>"
 
 
 def _subscript(bound: object) -> Value:
-    operand = as_operand(bound)
+    return value.as_index(_refuse_negative(as_operand(bound)))
+
+
+def _refuse_negative(operand: Operand) -> Operand:
     if isinstance(operand, int) and operand < 0:
         raise IndexError(f"the subscript {operand} doesn't count from the end; add the extent")
-    return value.as_index(operand)
+    return operand
+
+
+def _as_signed_indices(operand: Operand) -> Value:
+    if not isinstance(operand, Value) or not operand.type.shape:
+        return value.as_index(operand)
+    dtype = operand.type.dtype
+    if not dtype.is_integer:
+        advice = "; to leave an element out, give it the index -1" if dtype is bool_ else ""
+        raise TypeError(f"indices are integers, not {operand.type}{advice}")
+    if dtype.kind == "unsigned" or dtype.bits < 8:
+        return value.cast(operand, i32 if dtype.bits < 32 else i64)
+    return operand
+
+
+def _atomic(
+    name: str, kinds: tuple[str | None, str, str]
+) -> Callable[["Array", Position, TileLike], Tile]:
+    """`kinds` are those for floats, for signed integers and for unsigned ones."""
+
+    def method(self: "Array", position: Position, tile: TileLike) -> Tile:
+        kind = kinds[arithmetic.kind_column(self.dtype)]
+        if kind is None:
+            raise TypeError(f"atomic_{name} takes integers, but {self} holds {self.dtype}")
+        operands, type = self._spell_scattered(position, tile)
+        return _define(f"tile.atomic {kind} {operands}", type)
+
+    method.__name__ = f"atomic_{name}"
+    method.__doc__ = (
+        f"Applies '{name}' to each element indivisibly, and gives what it held just before.\n\n"
+        "Scalar indices place the tile as in `store`, and tiles of indices as in `scatter`."
+    )
+    return method
+
+
+def _define(operation: str, type: TileType) -> Tile:
+    return Tile(Value(get_builder().define(f"{operation} -> {type.mlir}"), type))
 
 
 class Array:
     """Inside a kernel, an array argument or a view of one.
 
-    Loads outside it give their padding, and stores there are dropped. A subscript for every
-    dimension reads or writes one element; any other gives a view, clamped to its parent.
+    Loads outside it give their padding, and stores there are dropped. A scalar subscript for every
+    dimension reads or writes one element, and tiles among them gather or scatter. Any other
+    subscripts give a view, clamped to its parent.
     """
 
-    def __init__(self, label: str, name: str, type: str, dtype: DType, rank: int) -> None:
+    def __init__(self, label: str, name: str, spelling: str, type: ArrayType) -> None:
         self._label = label
         self._name = name
-        self._type = type
-        self.dtype = dtype
-        self.ndim = rank
-        self.shape = tuple(map(self._extent, range(rank)))
+        self._type = spelling
+        self.dtype = type.dtype
+        self.ndim = type.rank
+        self.interleave = type.interleave
+        self.shape = tuple(map(self._extent, range(type.rank)))
 
     def __repr__(self) -> str:
         return f"the array '{self._label}'"
@@ -46,48 +94,98 @@ class Array:
         operation = f"memref.dim {self._name}, {number.name} : {self._type}"
         return Tile(value.define(operation, TileType(index), non_negative=True))
 
-    def _access(self, position: object, shape: tuple[int, ...]) -> str:
-        indices = position if isinstance(position, tuple | list) else [position]
+    def _spell_access(self, indices: Sequence[Value]) -> str:
         if len(indices) != self.ndim:
             raise ValueError(f"{self} has rank {self.ndim}, but is given {len(indices)} indices")
+        return f"{self._name}[{', '.join(item.name for item in indices)}]"
+
+    def _spell_part(self, position: Position, shape: tuple[int, ...]) -> str:
+        access = self._spell_access(list(map(value.as_index, as_operands(position))))
         if len(shape) > self.ndim:
             raise ValueError(f"{self} has rank {self.ndim}, too few for a tile of shape {shape}")
-        return f"{self._name}[{', '.join(value.as_index(as_operand(i)).name for i in indices)}]"
+        return access
 
-    def _element(self, thing: object) -> Value:
-        operand = as_operand(thing)
-        if not isinstance(operand, Value):
-            return value.constant(operand, TileType(self.dtype))
-        if operand.type.dtype not in (self.dtype, index):
-            raise TypeError(
-                f"{self} holds {self.dtype}, but is given {operand.type}; convert it with .to()"
-            )
-        return value.cast(operand, self.dtype)
+    def _spell_types(self, indices: Sequence[Value]) -> str:
+        return f"{self._type}[{', '.join(item.type.mlir for item in indices)}]"
 
-    def load(self, position: Position, shape: int | Sequence[int], padding: TileLike = 0) -> Tile:
-        """The tile that starts at `position`. One of lower rank spans the last dimensions."""
+    def _spell_padding(self, padding: TileLike) -> str:
+        if isinstance(padding, int) and padding == 0:
+            return ""
+        fill = value.as_element(as_operand(padding), self.dtype, self)
+        if fill.type.shape:
+            raise TypeError(f"the padding must be a scalar, not {fill.type}")
+        return f" padding {fill.name}"
+
+    def _as_written(self, tile: TileLike) -> Value:
+        get_builder().written.add(self._label)
+        return value.as_element(as_operand(tile), self.dtype, self)
+
+    def _spell_scattered(self, position: Position, tile: TileLike) -> tuple[str, TileType]:
+        indices = list(map(_as_signed_indices, as_operands(position)))
+        written = self._as_written(tile)
+        written = value.broadcast(written, value.common_shape(written, *indices))
+        types = f"{written.type.mlir}, {self._spell_types(indices)}"
+        return f"{written.name}, {self._spell_access(indices)} : {types}", written.type
+
+    def load(
+        self,
+        position: Position,
+        shape: int | Sequence[int],
+        padding: TileLike = 0,
+        *,
+        clamp: bool = False,
+        dilation: int | Sequence[int] = 1,
+    ) -> Tile:
+        """The tile that starts at `position`. One of lower rank spans the last dimensions.
+
+        With `clamp`, an element outside the array is the nearest one inside. `dilation` is the
+        distance between neighbours, for all of the tile's dimensions or for each.
+        """
         type = TileType(self.dtype, value.as_shape(shape))
-        access = self._access(position, type.shape)
-        if not (isinstance(padding, int) and padding == 0):
-            fill = self._element(padding)
-            if fill.type.shape:
-                raise TypeError(f"the padding must be a scalar, not {fill.type}")
-            access += f" padding {fill.name}"
-        return Tile(
-            Value(get_builder().define(f"tile.load {access} : {self._type} -> {type.mlir}"), type)
-        )
+        access = self._spell_part(position, type.shape)
+        given = dilation if isinstance(dilation, Sequence) else [dilation] * len(type.shape)
+        if (steps := list(map(operator.index, given))) != [1] * len(type.shape):
+            access += f" dilation {steps}"
+        access += f"{' clamped' if clamp else ''}{self._spell_padding(padding)}"
+        return _define(f"tile.load {access} : {self._type}", type)
 
     def store(self, position: Position, tile: TileLike) -> None:
         """Writes a tile of the array's element type, starting at `position`."""
-        stored = self._element(tile)
-        access = self._access(position, stored.type.shape)
+        stored = self._as_written(tile)
+        access = self._spell_part(position, stored.type.shape)
         get_builder().add(f"tile.store {stored.name}, {access} : {stored.type.mlir}, {self._type}")
 
+    def gather(self, indices: Position, padding: TileLike = 0) -> Tile:
+        """Reads each element at its own indices: a tile or scalar for each dimension, broadcast."""
+        if not (shape := value.common_shape(*as_operands(indices))):
+            return self.load(indices, (), padding)
+        signed = list(map(_as_signed_indices, as_operands(indices)))
+        access = self._spell_access(signed) + self._spell_padding(padding)
+        operation = f"tile.gather {access} : {self._spell_types(signed)}"
+        return _define(operation, TileType(self.dtype, shape))
+
+    def scatter(self, indices: Position, tile: TileLike) -> None:
+        """Writes each element at its own indices. If several go to one place, any one stays."""
+        if value.common_shape(*as_operands(indices)):
+            get_builder().add(f"tile.scatter {self._spell_scattered(indices, tile)[0]}")
+        elif value.shape_of(as_operand(tile)):
+            raise TypeError("scalar indices name one element; write a tile with .store()")
+        else:
+            self.store(indices, tile)
+
+    atomic_add = _atomic("add", ("addf", "addi", "addi"))
+    atomic_min = _atomic("min", ("minimumf", "mins", "minu"))
+    atomic_max = _atomic("max", ("maximumf", "maxs", "maxu"))
+    atomic_and = _atomic("and", (None, "andi", "andi"))
+    atomic_or = _atomic("or", (None, "ori", "ori"))
+    atomic_xor = _atomic("xor", (None, "xori", "xori"))
+
     def _view(self, subscripts: Sequence[str], rank: int, order: str = "") -> "Array":
-        type = spell_memref(self.dtype, rank, f"#tile.window<{rank}>")
+        type = ArrayType(self.dtype, rank, self.interleave)
+        spelling = spell_memref(type, f"#tile.window<{rank}>")
         operation = f"tile.view {self._name}[{', '.join(subscripts)}]{order}"
-        name = get_builder().define(f"{operation} : {self._type} -> {type}")
-        return Array(self._label, name, type, self.dtype, rank)
+        name = get_builder().define(f"{operation} : {self._type} -> {spelling}")
+        return Array(self._label, name, spelling, type)
 
     def _range(self, dim: int, part: "slice[Any, Any, Any]") -> str:
         if part.step is not None:
@@ -98,25 +196,33 @@ class Array:
         stop = _subscript(self.shape[dim] if part.stop is None else part.stop)
         return f"{start.name} for {arithmetic.binary('-', stop, start).name}"
 
+    def _expand(self, key: object) -> tuple[Any, ...]:
+        keys = expand_subscripts(key, self.ndim, self)
+        if any(part is None for part in keys):
+            raise IndexError("an array takes no new dimension; add it to the tile that is loaded")
+        scalars = [_refuse_negative(as_operand(k)) for k in keys if not isinstance(k, slice)]
+        if len(scalars) < len(keys) and value.common_shape(*scalars):
+            raise IndexError(
+                "with a tile of indices, every dimension needs indices; weft.arange gives a range"
+            )
+        return keys
+
     def __getitem__(self, key: object) -> Any:
-        keys = key if isinstance(key, tuple) else (key,)
-        if len(keys) > self.ndim:
-            raise IndexError(f"{self} has rank {self.ndim}, but is given {len(keys)} subscripts")
-        keys += (slice(None),) * (self.ndim - len(keys))
+        keys = self._expand(key)
         rank = sum(isinstance(part, slice) for part in keys)
         if rank == 0:
-            return self.load([Tile(_subscript(part)) for part in keys], ())
+            return self.gather(keys)
         subscripts = [
             self._range(dim, part) if isinstance(part, slice) else _subscript(part).name
             for dim, part in enumerate(keys)
         ]
         return self._view(subscripts, rank)
 
-    def __setitem__(self, key: object, element: TileLike) -> None:
-        keys = key if isinstance(key, tuple) else (key,)
-        if any(isinstance(part, slice) for part in keys) or value.shape_of(as_operand(element)):
-            raise TypeError("a subscript writes one element; write a tile with .store()")
-        self.store([Tile(_subscript(part)) for part in keys], element)
+    def __setitem__(self, key: object, tile: TileLike) -> None:
+        keys = self._expand(key)
+        if any(isinstance(part, slice) for part in keys):
+            raise TypeError("a view can't be assigned; write a tile with .store()")
+        self.scatter(keys, tile)
 
     def transpose(self, *order: int) -> "Array":
         """A view whose dimension `i` is dimension `order[i]`; by default they are reversed."""

@@ -35,6 +35,8 @@ class Translation:
     argument_names: Sequence[str]
     body: Block
     location: Location
+    # The arguments that it writes.
+    written: frozenset[str]
 
     def render(self, name: str, *, locations: bool = True) -> str:
         def place(text: str, location: Location | None) -> str:
@@ -50,7 +52,9 @@ class Translation:
 
 
 class Builder:
-    def __init__(self, location: Location) -> None:
+    def __init__(self, location: Location, *, fast_math: bool) -> None:
+        self.fast_math = fast_math
+        self.written: set[str] = set()
         self.body = Block()
         self.block = self.body
         self.location = location

@@ -18,6 +18,7 @@ from .builder import get_builder
 from .builtins import RUN_TIME_FORMS
 from .language import TileSpace
 from .loops import Range
+from .printing import print_on_device
 from .statements import Executor
 from .tile import Tile
 
@@ -92,6 +93,8 @@ class Frame(Executor):
             return self.call(function.__func__, (function.__self__, *args), kwargs)
         if isinstance(function, functools.partial):
             return self.call(function.func, (*function.args, *args), function.keywords | kwargs)
+        if function is print:
+            return print_on_device(*args, **kwargs)
         if not _is_run_time([*args, *kwargs.values()]):
             result = function(*args, **kwargs)
             return tuple(result) if type(result) is list else result

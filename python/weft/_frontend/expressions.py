@@ -192,6 +192,8 @@ class Evaluator(abc.ABC):
 
     def evaluate_array(self, node: ast.expr) -> Array:
         array = self.evaluate(node)
+        if isinstance(array, Tile):
+            raise TypeError("a tile never changes; t.insert(position, part) gives a new one")
         if not isinstance(array, Array):
             raise TypeError(f"only an array's elements can be assigned, not those of {array!r}")
         return array

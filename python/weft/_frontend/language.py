@@ -4,9 +4,12 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from .._dtypes import as_dtype
-from . import arithmetic, value
-from .tile import Tile, TileLike, as_operand
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._dtypes import as_dtype, i32
+from . import arithmetic, shapes, value
+from .tile import Tile, TileLike, as_operand, as_value
 from .value import TileType
 
 
@@ -41,18 +44,45 @@ def tiles(
     return TileSpace(bounds, steps, not isinstance(extents, Sequence))
 
 
-def full(shape: int | Sequence[int], fill: TileLike, dtype: object) -> Tile:
-    """A tile whose elements are all `fill`. The shape `()` gives a scalar."""
-    return Tile(value.convert(as_operand(fill), TileType(as_dtype(dtype), value.as_shape(shape))))
+def full(shape: int | Sequence[int], fill: TileLike | ArrayLike, dtype: object) -> Tile:
+    """`fill` broadcast to `shape`. It may be a table of numbers: nested lists or a NumPy array."""
+    type = TileType(as_dtype(dtype), value.as_shape(shape))
+    if isinstance(fill, np.ndarray):
+        fill = fill.tolist()
+    if isinstance(fill, tuple | list):
+        return Tile(value.broadcast(value.constant_tile(fill, type.dtype), type.shape))
+    return Tile(value.convert(as_operand(fill), type))
 
 
 def zeros(shape: int | Sequence[int], dtype: object) -> Tile:
     return full(shape, 0, dtype)
 
 
-def mma(a: Tile, b: Tile, c: Tile) -> Tile:
-    """`a @ b + c`, summed in the type of `c`. `c += a @ b` means the same."""
-    return Tile(arithmetic.mma(as_operand(a), as_operand(b), as_operand(c)))
+def arange(start: int, stop: int | None = None, step: int = 1, dtype: object = i32) -> Tile:
+    """The integers of Python's `range`, whose bounds are known at compile time."""
+    numbers = range(0, start, step) if stop is None else range(start, stop, step)
+    result = Tile(shapes.iota(as_dtype(dtype), value.as_shape(len(numbers)), 0))
+    value.check_range(numbers[-1], result.dtype)
+    if abs(step) > 1:
+        result *= abs(step)
+    if step < 0:
+        return numbers.start - result
+    return result + numbers.start if numbers.start else result
+
+
+def concatenate(tiles: Sequence[Tile], axis: int = 0) -> Tile:
+    """Joins tiles that agree in every other extent."""
+    if not isinstance(tiles, tuple | list) or not tiles:
+        raise TypeError(f"expected a tuple of one or more tiles, found {tiles!r}")
+    return Tile(shapes.concatenate(list(map(as_value, tiles)), axis))
+
+
+def mma(a: Tile, b: Tile, c: Tile, *, tf32: bool = False) -> Tile:
+    """`a @ b + c`, summed in the type of `c`. `c += a @ b` means the same.
+
+    With `tf32`, f32 operands may be rounded to 11 significant bits, for matrix instructions.
+    """
+    return Tile(arithmetic.mma(as_operand(a), as_operand(b), as_operand(c), tf32=tf32))
 
 
 def fma(a: TileLike, b: TileLike, c: TileLike, dtype: object = None) -> Tile:
@@ -77,6 +107,11 @@ def minimum(a: TileLike, b: TileLike) -> Tile:
 def maximum(a: TileLike, b: TileLike) -> Tile:
     """Element by element; NaN if either is."""
     return Tile(arithmetic.binary("max", as_operand(a), as_operand(b)))
+
+
+def clamp(x: TileLike, low: TileLike, high: TileLike) -> Tile:
+    """`minimum(maximum(x, low), high)`."""
+    return minimum(maximum(x, low), high)
 
 
 def cdiv(a: TileLike, b: TileLike) -> Any:

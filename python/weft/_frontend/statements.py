@@ -162,10 +162,5 @@ class Executor(Evaluator):
         message = self.evaluate(node.msg) if node.msg else f"expected {ast.unparse(node.test)}"
         if not isinstance(condition, Value):
             raise ValueError(str(message))
-        if not builder.is_at_top_level:
-            raise ValueError(
-                "the host checks a run-time assertion before the launch, so it must be outside "
-                "every run-time loop and 'if'"
-            )
         text = f"{message} ({os.path.basename(self.file)}:{node.lineno})"
         builder.add(f"cf.assert {condition.name}, {quote(text)}")

@@ -2,11 +2,12 @@
 
 import functools
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn
 
 from .._dtypes import DType, as_dtype
-from . import arithmetic, value
+from . import arithmetic, combining, shapes, value
+from .combining import Axes
 from .value import Operand, TileType, Value
 
 
@@ -21,6 +22,29 @@ def as_operand(thing: object) -> Operand:
     if number is None:
         raise TypeError(f"expected a tile or a number, found {thing!r}")
     return number
+
+
+def as_value(thing: object) -> Value:
+    if not isinstance(thing, Tile):
+        raise TypeError(f"expected a tile, found {thing!r}")
+    return thing._value
+
+
+def as_operands(position: object) -> list[Operand]:
+    return list(map(as_operand, position if isinstance(position, tuple | list) else [position]))
+
+
+def expand_subscripts(key: object, rank: int, owner: object) -> tuple[Any, ...]:
+    """Writes out the whole dimensions that `...` stands for, or that are left off."""
+    keys = key if isinstance(key, tuple) else (key,)
+    gaps = [position for position, part in enumerate(keys) if part is ...]
+    count = sum(part is not None and part is not ... for part in keys)
+    if len(gaps) > 1:
+        raise IndexError("subscripts may hold one '...'")
+    if count > rank:
+        raise IndexError(f"{owner} has rank {rank}, but is given {count} subscripts")
+    gap = gaps[0] if gaps else len(keys)
+    return (*keys[:gap], *[slice(None)] * (rank - count), *keys[gap + 1 :])
 
 
 def as_permutation(order: Sequence[int], rank: int) -> list[int]:
@@ -68,12 +92,23 @@ class Tile:
         return self._value.type.shape
 
     @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
     def T(self) -> "Tile":
         return self.transpose()
 
-    def to(self, dtype: object) -> "Tile":
-        """Converts each element. Floats round to nearest, or towards zero to become integers."""
-        return Tile(value.cast(self._value, as_dtype(dtype)))
+    def to(self, dtype: object, *, saturate: bool = False) -> "Tile":
+        """Converts each element. Floats round to nearest, or towards zero to become integers.
+
+        With `saturate`, what doesn't fit becomes the nearest finite value, and NaN the integer 0.
+        """
+        return Tile((value.saturate if saturate else value.cast)(self._value, as_dtype(dtype)))
+
+    def bitcast(self, dtype: object) -> "Tile":
+        """The same bits, as another type of the same width."""
+        return Tile(value.bitcast(self._value, as_dtype(dtype)))
 
     def transpose(self, *order: int) -> "Tile":
         """Dimension `i` of the result is dimension `order[i]`; by default they are reversed."""
@@ -88,6 +123,59 @@ class Tile:
     def broadcast_to(self, shape: int | Sequence[int]) -> "Tile":
         """Repeats elements. Each extent divides the result's; element `i` reads `i // ratio`."""
         return Tile(value.broadcast(self._value, value.as_shape(shape)))
+
+    def reshape(self, *shape: Any) -> "Tile":
+        """The same elements in row-major order. One extent may be -1."""
+        is_packed = len(shape) == 1 and isinstance(shape[0], tuple | list)
+        return Tile(shapes.reshape(self._value, shape[0] if is_packed else shape))
+
+    def extract(self, position: "Position", shape: int | Sequence[int]) -> "Tile":
+        """The part that starts at `position`, as in `Array.load`. Outside the tile it is zero."""
+        return Tile(shapes.extract(self._value, as_operands(position), value.as_shape(shape)))
+
+    def insert(self, position: "Position", part: "TileLike") -> "Tile":
+        """A copy with `part` written at `position`, as in `Array.store`."""
+        written = value.as_element(as_operand(part), self.dtype, "the tile")
+        return Tile(shapes.insert(self._value, as_operands(position), written))
+
+    def __getitem__(self, key: object) -> "Tile":
+        keys = [
+            part if part is None or isinstance(part, slice) else as_operand(part)
+            for part in expand_subscripts(key, self.ndim, describe(self))
+        ]
+        return Tile(shapes.subscript(self._value, keys))
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError(f"{describe(self)} has no elements to count or to iterate over")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator["Tile"]:
+        return (self[row] for row in range(len(self)))
+
+    def sum(self, axis: Axes = None, *, keepdims: bool = False) -> "Tile":
+        """Summed in at least 32 bits, which the result keeps."""
+        return Tile(combining.total(self._value, axis, keepdims))
+
+    def cumsum(self, axis: int, *, reverse: bool = False) -> "Tile":
+        """The running `sum`. With `reverse` it starts from the last element."""
+        return Tile(combining.running_total(self._value, axis, reverse))
+
+    def max(self, axis: Axes = None, *, keepdims: bool = False) -> "Tile":
+        """NaN if any element is. Of conditions, whether any holds."""
+        return Tile(combining.extreme("max", self._value, axis, keepdims))
+
+    def min(self, axis: Axes = None, *, keepdims: bool = False) -> "Tile":
+        """NaN if any element is. Of conditions, whether all hold."""
+        return Tile(combining.extreme("min", self._value, axis, keepdims))
+
+    def argmax(self, axis: int | None = None, *, keepdims: bool = False) -> "Tile":
+        """The position of the first largest element or of the first NaN, as i32."""
+        return Tile(combining.position_of_extreme(">", self._value, axis, keepdims))
+
+    def argmin(self, axis: int | None = None, *, keepdims: bool = False) -> "Tile":
+        """The position of the first smallest element or of the first NaN, as i32."""
+        return Tile(combining.position_of_extreme("<", self._value, axis, keepdims))
 
     __add__, __radd__ = _binary("+")
     __sub__, __rsub__ = _binary("-")
@@ -138,3 +226,4 @@ class Tile:
 
 
 TileLike = Tile | bool | int | float
+Position = TileLike | Sequence[TileLike]

@@ -2,22 +2,26 @@
 
 import math
 import operator
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._dtypes import DType, bf16, bool_, f16, f32, f64, i32, i64, index
+from .._dtypes import DType, bf16, bool_, f8e4m3, f8e5m2, f16, f32, f64, i32, i64, index
 from .builder import get_builder
 
 Shape = tuple[int, ...]
 Number = bool | int | float
 
-_FRACTION_BITS = {f16: 10, bf16: 7, f32: 23, f64: 52}
+_FRACTION_BITS = {f8e5m2: 2, f16: 10, bf16: 7, f32: 23, f64: 52}
+_SPELLINGS = {f8e4m3: "f8E4M3FN", f8e5m2: "f8E5M2"}
 
 
 def spell_element(dtype: DType) -> str:
-    return dtype.name if dtype.is_float or dtype is index else f"i{dtype.bits}"
+    if dtype.is_float or dtype is index:
+        return _SPELLINGS.get(dtype, dtype.name)
+    return f"i{dtype.bits}"
 
 
 class TileType(NamedTuple):
@@ -77,6 +81,10 @@ def _spell_float(number: float, dtype: DType) -> str:
     if math.isfinite(number):
         digits, e, exponent = repr(number).partition("e")
         return f"{digits if '.' in digits else digits + '.0'}{e}{exponent}"
+    if dtype is f8e4m3:
+        if math.isinf(number):
+            raise ValueError("f8e4m3 has no infinity; its largest value is 448")
+        return "0x7F"
     fraction_bits, sign = _FRACTION_BITS[dtype], 1 << (dtype.bits - 1)
     bits = sign - (1 << fraction_bits)
     if math.isnan(number):
@@ -84,19 +92,44 @@ def _spell_float(number: float, dtype: DType) -> str:
     return f"0x{bits | sign if number < 0 else bits:X}"
 
 
+def check_range(number: int, dtype: DType) -> None:
+    lowest = 0 if dtype.kind == "unsigned" else -(1 << (dtype.bits - 1))
+    if not lowest <= number < lowest + (1 << dtype.bits):
+        raise ValueError(f"{number} is outside the range of {dtype}")
+
+
+def _spell_number(number: Number, dtype: DType) -> str:
+    if dtype.is_float:
+        return _spell_float(float(number), dtype)
+    if isinstance(number, float):
+        raise TypeError(f"expected an integer of type {dtype}, found {number}")
+    if dtype is bool_:
+        return "true" if number else "false"
+    check_range(number, dtype)
+    return str(int(number))
+
+
+def constant_tile(rows: Sequence[Any], dtype: DType) -> Value:
+
+    def spell(item: object) -> str:
+        if isinstance(item, tuple | list):
+            return f"[{', '.join(map(spell, item))}]"
+        if (number := as_number(item)) is None:
+            raise TypeError(f"a constant tile holds compile-time numbers, not {item!r}")
+        return _spell_number(number, dtype)
+
+    literal = spell(rows)
+    try:
+        shape = np.asarray(rows).shape
+    except ValueError:
+        raise ValueError("the rows of a constant tile differ in length") from None
+    type = TileType(dtype, as_shape(shape))
+    return define(f"arith.constant dense<{literal}> : {type.mlir}", type)
+
+
 def constant(number: Number, type: TileType) -> Value:
     dtype = type.dtype
-    if dtype.is_float:
-        literal = _spell_float(float(number), dtype)
-    elif isinstance(number, float):
-        raise TypeError(f"expected an integer of type {dtype}, found {number}")
-    elif dtype is bool_:
-        literal = "true" if number else "false"
-    else:
-        lowest = 0 if dtype.kind == "unsigned" else -(1 << (dtype.bits - 1))
-        if not lowest <= number < lowest + (1 << dtype.bits):
-            raise ValueError(f"{number} is outside the range of {dtype}")
-        literal = str(int(number))
+    literal = _spell_number(number, dtype)
     if type.shape:
         literal = f"dense<{literal}>"
     suffix = "" if type == TileType(bool_) else f" : {type.mlir}"
@@ -128,12 +161,37 @@ def cast(value: Value, dtype: DType) -> Value:
         test = "cmpf une" if source.is_float else "cmpi ne"
         zero = constant(0, value.type)
         return define(f"arith.{test}, {value.name}, {zero.name} : {value.type.mlir}", type)
-    if {source, dtype} == {f16, bf16}:
+    if source.is_float and dtype.is_float and source.bits == dtype.bits:
         value = cast(value, f32)
     elif index in (source, dtype) and (source.is_float or dtype.is_float):
         value = cast(value, i64)
     conversion = _conversion(value.type.dtype, dtype)
     return define(f"arith.{conversion} {value.name} : {value.type.mlir} to {type.mlir}", type)
+
+
+def mark_unsigned(text: str, dtype: DType) -> str:
+    return f"unsigned {text}" if dtype.kind == "unsigned" else text
+
+
+def saturate(value: Value, dtype: DType) -> Value:
+    if dtype is bool_ or value.type.dtype is bool_:
+        return cast(value, dtype)
+    if value.type.dtype is index:
+        value = cast(value, i64)
+    type = TileType(dtype, value.type.shape)
+    source, result = mark_unsigned(value.name, value.type.dtype), mark_unsigned(type.mlir, dtype)
+    return define(f"tile.saturate {source} : {value.type.mlir} -> {result}", type)
+
+
+def bitcast(value: Value, dtype: DType) -> Value:
+    source, type = value.type.dtype, TileType(dtype, value.type.shape)
+    if source is index:
+        raise TypeError("an index has no fixed width; convert it with .to()")
+    if source.bits != dtype.bits:
+        raise TypeError(f"a bitcast keeps the width, which differs for {source} and {dtype}")
+    if type.mlir == value.type.mlir:
+        return Value(value.name, type)
+    return define(f"arith.bitcast {value.name} : {value.type.mlir} to {type.mlir}", type)
 
 
 def broadcast(value: Value, shape: Shape) -> Value:
@@ -154,6 +212,17 @@ def convert(operand: Operand, type: TileType) -> Value:
     return constant(operand, type)
 
 
+def as_element(operand: Operand, dtype: DType, holder: object) -> Value:
+    """What `holder` may take without a conversion that could lose something unnoticed."""
+    if not isinstance(operand, Value):
+        return constant(operand, TileType(dtype))
+    if operand.type.dtype not in (dtype, index):
+        raise TypeError(
+            f"{holder} holds {dtype}, but is given {operand.type}; convert it with .to()"
+        )
+    return cast(operand, dtype)
+
+
 def _promote(a: DType, b: DType) -> DType:
     if a is b or b is bool_:
         return a
@@ -169,13 +238,19 @@ def _promote(a: DType, b: DType) -> DType:
     raise TypeError(f"neither of {a} and {b} holds the other; convert one with .to()")
 
 
-def common_type(*operands: Operand) -> TileType:
-    """Python's numbers take the type of the other operands, and so does an index beside a tile."""
+def common_shape(*operands: Operand) -> Shape:
     shapes = [shape_of(operand) for operand in operands]
+    if len(distinct := set(shapes) - {()}) < 2:
+        return next(iter(distinct), ())
     try:
-        shape = tuple(np.broadcast_shapes(*shapes))
+        return tuple(np.broadcast_shapes(*shapes))
     except ValueError:
         raise ValueError(f"the shapes {' and '.join(map(str, shapes))} don't broadcast") from None
+
+
+def common_type(*operands: Operand) -> TileType:
+    """Python's numbers take the type of the other operands, and so does an index beside a tile."""
+    shape = common_shape(*operands)
     dtypes = [operand.type.dtype for operand in operands if isinstance(operand, Value)]
     dtype = bool_
     for other in dtypes:

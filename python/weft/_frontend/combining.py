@@ -1,0 +1,121 @@
+"""Reductions and scans of run-time numbers."""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+
+from .._dtypes import bool_, f32, i32, u32
+from . import shapes
+from .arithmetic import binary, compare, select
+from .builder import Block, get_builder
+from .value import Operand, TileType, Value, cast, common_type, constant
+
+# From an element of each tile, and then another of each, to one of each.
+Combiner = Callable[..., Sequence[Operand]]
+Axes = int | Sequence[int] | None
+
+
+def _as_element(result: Operand, type: TileType) -> Value:
+    if not isinstance(result, Value):
+        return constant(result, type)
+    if result.type != type:
+        raise TypeError(f"the combiner must return {type}, like its arguments, not {result.type}")
+    return result
+
+
+def _build_combiner(sources: Sequence[Value], combine: Combiner) -> Block:
+    builder = get_builder()
+    types = [TileType(source.type.dtype) for source in sources]
+    arguments = [Value(builder.new_name(), type) for type in types * 2]
+    label = ", ".join(f"{argument.name}: {argument.type.mlir}" for argument in arguments)
+    with builder.inside(Block([(f"^combine({label}):", None)])) as block:
+        results = combine(*arguments)
+        if len(results) != len(types):
+            raise ValueError(
+                f"the combiner must return a value for each of {len(types)} tiles, but returns "
+                f"{len(results)}"
+            )
+        names = ", ".join(item.name for item in map(_as_element, results, types))
+        builder.add(f"tile.yield {names} : {', '.join(type.mlir for type in types)}")
+    return block
+
+
+def _spell(sources: Sequence[Value], axis: int) -> str:
+    if len({source.type.shape for source in sources}) > 1:
+        found = " and ".join(str(source.type) for source in sources)
+        raise ValueError(f"tiles that are combined together must have one shape, unlike {found}")
+    types = ", ".join(source.type.mlir for source in sources)
+    return f"{', '.join(source.name for source in sources)} along {axis} : {types}"
+
+
+def reduce(
+    sources: Sequence[Value], axes: Axes, combine: Combiner, keepdims: bool
+) -> Sequence[Value]:
+    rank = len(sources[0].type.shape)
+    listed = range(rank) if axes is None else axes if isinstance(axes, Sequence) else [axes]
+    chosen = sorted((shapes.as_axis(axis, rank) for axis in listed), reverse=True)
+    if len(set(chosen)) < len(chosen):
+        raise ValueError(f"the axes {axes} name a dimension twice")
+    for axis in chosen:
+        shape = sources[0].type.shape
+        shape = (*shape[:axis], *[1] * keepdims, *shape[axis + 1 :])
+        types = [TileType(source.type.dtype, shape) for source in sources]
+        header = f"tile.reduce {_spell(sources, axis)} -> {', '.join(t.mlir for t in types)}"
+        names = get_builder().add_regions(len(types), (header, _build_combiner(sources, combine)))
+        sources = list(map(Value, names, types))
+    return sources
+
+
+def scan(sources: Sequence[Value], axis: int, combine: Combiner, reverse: bool) -> Sequence[Value]:
+    axis = shapes.as_axis(axis, len(sources[0].type.shape))
+    header = f"tile.scan {'reverse ' if reverse else ''}{_spell(sources, axis)}"
+    names = get_builder().add_regions(len(sources), (header, _build_combiner(sources, combine)))
+    return [Value(name, source.type) for name, source in zip(names, sources, strict=True)]
+
+
+def _pairwise(symbol: str, a: Value, b: Value) -> list[Value]:
+    return [binary(symbol, a, b)]
+
+
+def _widen(source: Value) -> Value:
+    """Sums have at least 32 bits, as in a matrix product."""
+    dtype = source.type.dtype
+    if dtype.bits >= 32:
+        return source
+    return cast(source, f32 if dtype.is_float else u32 if dtype.kind == "unsigned" else i32)
+
+
+def total(source: Value, axes: Axes, keepdims: bool) -> Value:
+    return reduce([_widen(source)], axes, functools.partial(_pairwise, "+"), keepdims)[0]
+
+
+def running_total(source: Value, axis: int, reverse: bool) -> Value:
+    return scan([_widen(source)], axis, functools.partial(_pairwise, "+"), reverse)[0]
+
+
+def extreme(symbol: str, source: Value, axes: Axes, keepdims: bool) -> Value:
+    """`symbol` is "min" or "max"."""
+    if source.type.dtype is bool_:
+        symbol = "|" if symbol == "max" else "&"
+    return reduce([source], axes, functools.partial(_pairwise, symbol), keepdims)[0]
+
+
+def _choose_first(symbol: str, a: Value, i: Value, b: Value, j: Value) -> list[Value]:
+    wins, ties = compare(symbol, a, b), compare("==", a, b)
+    if common_type(a).dtype.is_float:
+        # As in NumPy, NaN beats every number.
+        a_is_nan = compare("!=", a, a)
+        wins = binary("|", wins, binary("&", a_is_nan, compare("==", b, b)))
+        ties = binary("|", ties, binary("&", a_is_nan, compare("!=", b, b)))
+    wins = binary("|", wins, binary("&", ties, compare("<", i, j)))
+    return [select(wins, a, b), select(wins, i, j)]
+
+
+def position_of_extreme(symbol: str, source: Value, axis: int | None, keepdims: bool) -> Value:
+    """The first element that is `symbol`, "<" or ">", every other. No axis means the flat tile."""
+    shape = source.type.shape
+    if axis is None:
+        flat = position_of_extreme(symbol, shapes.reshape(source, [math.prod(shape)]), 0, False)
+        return shapes.reshape(flat, [1] * len(shape)) if keepdims else flat
+    positions = shapes.iota(i32, shape, shapes.as_axis(axis, len(shape)))
+    return reduce([source, positions], axis, functools.partial(_choose_first, symbol), keepdims)[1]
