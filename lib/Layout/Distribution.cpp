@@ -1,5 +1,7 @@
 #include "weft/Layout/Distribution.h"
 
+#include "Layout/Digits.h"
+
 #include <algorithm>
 #include <bit>
 #include <numeric>
@@ -9,8 +11,7 @@ namespace weft {
 using Digit = Distribution::Digit;
 using Digits = Distribution::Digits;
 
-/// Drops unit digits and merges neighbours, so that equal maps compare equal.
-static Digits canonicalize(const Digits &digits) {
+Digits canonicalize(const Digits &digits) {
   Digits merged;
   for (const Digit &digit : digits) {
     if (digit.size == 1)
@@ -52,8 +53,7 @@ static int64_t numberOf(const Digits &digits, std::span<const int64_t> coord) {
   return number;
 }
 
-/// Splits the digit of `dim` that straddles the coordinate `at`, if any.
-static bool cutAt(Digits &digits, int dim, int64_t at) {
+bool cutAt(Digits &digits, int dim, int64_t at) {
   for (auto it = digits.begin(); it != digits.end(); ++it) {
     if (it->dim != dim)
       continue;
@@ -263,7 +263,7 @@ Distribution::beforeBroadcast(std::span<const int64_t> from,
   Digits values = valueDigits;
   Coord ratios = paddedShape;
   for (int dim = added; dim < static_cast<int>(rank()); ++dim) {
-    if (from[dim - added] == 1)
+    if (from[dim - added] == 1 && to[dim] != 1)
       continue;
     ratios[dim] = to[dim] / from[dim - added];
     if (!cutAt(threads, dim, ratios[dim]) || !cutAt(values, dim, ratios[dim]))

@@ -1,5 +1,7 @@
 #include "Layout/Exchange.h"
 
+#include "Layout/Move.h"
+
 #include <algorithm>
 #include <numeric>
 
@@ -11,11 +13,32 @@ constexpr int64_t kBarrierCost = 8;
 Exchange planExchange(const Distribution &from, const Distribution &to,
                       std::span<const int64_t> shape, int64_t lanes,
                       int64_t pack) {
+  Coord extents(shape.begin(), shape.end());
+  return planExchange({from, extents, to, extents, Coord(shape.size(), 0)},
+                      lanes, pack);
+}
+
+/// Moves `coord` from the result to the source, unless it is outside either.
+static bool findSource(const Move &move, Coord &coord) {
+  for (size_t dim = 0; dim < coord.size(); ++dim) {
+    if (coord[dim] >= move.toShape[dim])
+      return false;
+    coord[dim] += move.origin[dim];
+    if (coord[dim] < 0 || coord[dim] >= move.fromShape[dim])
+      return false;
+  }
+  return true;
+}
+
+Exchange planExchange(const Move &move, int64_t lanes, int64_t pack) {
+  const Distribution &from = move.from;
+  const Distribution &to = move.to;
   int dim = 0;
   int64_t width = 1;
-  for (int other = 0; other < static_cast<int>(shape.size()); ++other)
-    if (int64_t run = std::gcd(
-            pack, std::gcd(from.runLength(other), to.runLength(other)));
+  for (int other = 0; other < static_cast<int>(to.rank()); ++other)
+    if (int64_t run =
+            std::gcd(std::gcd(pack, move.origin[other]),
+                     std::gcd(from.runLength(other), to.runLength(other)));
         run > width) {
       dim = other;
       width = run;
@@ -30,14 +53,14 @@ Exchange planExchange(const Distribution &from, const Distribution &to,
 
   Exchange exchange{Exchange::Kind::Moves, {}};
   int64_t shuffles = 0;
-  Coord coord(shape.size());
+  Coord coord(to.rank());
   for (const TileAccess::Step &run :
        TileAccess::vectors(to, dim, width).steps) {
     Exchange::Step step{run, {}};
     for (int64_t thread = 0; thread < to.threadCount(); ++thread) {
       std::ranges::transform(starts[thread], run.coord, coord.begin(),
                              std::plus<>());
-      if (!std::ranges::equal(coord, shape, std::less<>()))
+      if (!findSource(move, coord))
         continue;
       int64_t holder = from.threadOf(coord) + copies[thread];
       if (holder / lanes != thread / lanes)

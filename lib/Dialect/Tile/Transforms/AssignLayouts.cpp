@@ -2,10 +2,9 @@
 #include "Dialect/Tile/Analysis/Launch.h"
 #include "Dialect/Tile/Analysis/Memory.h"
 #include "Dialect/Tile/Transforms/Passes.h"
+#include "Dialect/Tile/Transforms/Rearranging.h"
 #include "Dialect/Tile/Transforms/Reloading.h"
 #include "Dialect/Tile/Transforms/TileClasses.h"
-
-#include "mlir/Dialect/Utils/IndexingUtils.h"
 
 using namespace mlir;
 
@@ -18,28 +17,47 @@ namespace weft::tile {
 constexpr int64_t kSectorBytes = 32;
 constexpr int64_t kLineBytes = 128;
 
-/// A tile whose elements are all alike suits any distribution, so it must not
-/// tie its users together.
-static void cloneUniformTiles(KernelOp kernel) {
-  kernel.walk([](Operation *op) {
-    if (!isa<arith::ConstantOp, BroadcastOp>(op) ||
-        !isa<TensorType>(op->getResult(0).getType()) ||
-        llvm::any_of(op->getOperandTypes(), llvm::IsaPred<TensorType>))
-      return;
-    OpBuilder builder(op);
-    while (op->getResult(0).hasNUsesOrMore(2))
-      op->use_begin()->set(builder.clone(*op)->getResult(0));
-  });
+/// The most ops that are worth repeating to save an exchange.
+constexpr int kMaxRecomputedOps = 24;
+
+/// Whether `tile` follows from scalars and its own coordinates, in no more ops
+/// than `budget` has left.
+static bool isCheap(Value tile, int &budget) {
+  Operation *op = tile.getDefiningOp();
+  if (!op || --budget < 0 ||
+      !(isPointwise(op) ||
+        isa<arith::ConstantOp, IotaOp, BroadcastOp, TransposeOp, ReshapeOp>(
+            op)))
+    return false;
+  return op->getNumResults() == 1 &&
+         llvm::all_of(op->getOperands(), [&](Value operand) {
+           return !isa<TensorType>(operand.getType()) ||
+                  isCheap(operand, budget);
+         });
 }
 
-static void convertOperand(OpOperand &operand, const Distribution &wanted) {
-  if (getDistribution(operand.get()) == wanted)
-    return;
-  ImplicitLocOpBuilder builder(operand.getOwner()->getLoc(),
-                               operand.getOwner());
-  operand.set(RedistributeOp::create(
-      builder, withDistribution(operand.get().getType(), wanted),
-      operand.get()));
+/// A cheap tile suits any distribution, so it must not tie its users together.
+/// Gives each use its own, and returns those that have no pin.
+static DenseSet<Value> cloneCheapTiles(KernelOp kernel) {
+  SmallVector<Operation *> cheap;
+  kernel.walk([&](Operation *op) {
+    if (int budget = kMaxRecomputedOps;
+        op->getNumResults() == 1 &&
+        isa<TensorType>(op->getResult(0).getType()) &&
+        isCheap(op->getResult(0), budget))
+      cheap.push_back(op);
+  });
+  DenseSet<Value> unpinned;
+  for (Operation *op : llvm::reverse(cheap)) {
+    OpBuilder builder(op);
+    SmallVector<Value> copies{op->getResult(0)};
+    while (op->getResult(0).hasNUsesOrMore(2))
+      op->use_begin()->set(
+          copies.emplace_back(builder.clone(*op)->getResult(0)));
+    if (!getDistribution(copies.front()))
+      unpinned.insert_range(copies);
+  }
+  return unpinned;
 }
 
 /// Makes `result` come out as `produced`, and leaves its users as they are.
@@ -50,17 +68,17 @@ static void convertResult(Value result, const Distribution &produced) {
   builder.setInsertionPointAfterValue(result);
   auto change = RedistributeOp::create(builder, result.getType(), result);
   result.replaceAllUsesExcept(change, change);
-  result.setType(withDistribution(result.getType(), produced));
+  setDistribution(result, produced);
 }
 
 namespace {
-/// A load from, or store to, an argument.
+/// A read or write of a tile in an argument.
 struct GlobalAccess {
   Operation *op;
   Contiguity contiguity;
 
   Value getTile() const {
-    return isa<LoadOp>(op) ? op->getResult(0) : op->getOperand(0);
+    return isa<LoadOp, GatherOp>(op) ? op->getResult(0) : op->getOperand(0);
   }
   ShapedType getType() const { return cast<ShapedType>(getTile().getType()); }
 };
@@ -69,7 +87,7 @@ class LayoutAssigner {
 public:
   LayoutAssigner(KernelOp kernel, Target target, int64_t threads)
       : kernel(kernel), target(std::move(target)), threads(threads),
-        classes(kernel) {}
+        recomputable(cloneCheapTiles(kernel)), classes(kernel) {}
 
   LogicalResult run();
 
@@ -78,6 +96,7 @@ private:
   LogicalResult anchorProducts();
   int64_t getRunLength(ArrayRef<int64_t> shape, int64_t widest) const;
   void anchorMemory();
+  void convertOperand(OpOperand &operand, const Distribution &wanted);
   void reconcile(Operation *op);
   bool isScattered(const GlobalAccess &access,
                    const Distribution &current) const;
@@ -86,6 +105,7 @@ private:
   KernelOp kernel;
   Target target;
   int64_t threads;
+  DenseSet<Value> recomputable;
   TileClasses classes;
   llvm::MapVector<Operation *, std::optional<MmaDistributions>> products;
   SmallVector<GlobalAccess> accesses;
@@ -138,6 +158,27 @@ int64_t LayoutAssigner::getRunLength(ArrayRef<int64_t> shape,
   return std::min(widest, static_cast<int64_t>(llvm::bit_ceil(share)));
 }
 
+/// Nothing unless `op` accesses a tile in an argument.
+static std::optional<Contiguity> getTileContiguity(Operation *op) {
+  if (!isa<LoadOp, StoreOp, GatherOp, ScatterOp, AtomicOp>(op))
+    return std::nullopt;
+  bool reads = isa<LoadOp, GatherOp>(op);
+  Value memory = op->getOperand(reads ? 0 : 1);
+  ArrayRef<int64_t> shape =
+      getShapeOf((reads ? op->getResult(0) : op->getOperand(0)).getType());
+  if (shape.empty() || isShared(memory.getType()))
+    return std::nullopt;
+  if (std::optional<TileTransfer> transfer = asTransfer(op))
+    return getContiguity(memory, transfer->indices, shape);
+  // An atomic updates one element, so neighbouring threads take neighbours.
+  if (auto atomic = dyn_cast<AtomicOp>(op); atomic && !atomic.isScattered())
+    return Contiguity{getContiguity(memory, atomic.getIndices(), shape).dim, 1};
+  int dim = static_cast<int>(shape.size()) - 1;
+  while (dim > 0 && shape[dim] == 1)
+    --dim;
+  return Contiguity{dim, 1};
+}
+
 void LayoutAssigner::anchorMemory() {
   kernel.walk([&](Operation *op) {
     if (auto copy = dyn_cast<CopyOp>(op); copy && !copy.getDistribution()) {
@@ -148,15 +189,11 @@ void LayoutAssigner::anchorMemory() {
           op->getContext(),
           Distribution::blocked(shape, source.dim, source.width, threads)));
     }
-    std::optional<TileTransfer> transfer = asTransfer(op);
-    if (!transfer || !isa<TensorType>(transfer->tile.getType()) ||
-        isShared(transfer->memory.getType()))
-      return;
-    ArrayRef<int64_t> shape = getShapeOf(transfer->tile.getType());
-    Contiguity contiguity =
-        getContiguity(transfer->memory, transfer->indices, shape);
-    contiguity.width = getRunLength(shape, contiguity.width);
-    accesses.push_back({op, contiguity});
+    if (std::optional<Contiguity> contiguity = getTileContiguity(op)) {
+      GlobalAccess &access = accesses.emplace_back(op, *contiguity);
+      access.contiguity.width =
+          getRunLength(access.getType().getShape(), contiguity->width);
+    }
   });
 
   // The largest tiles choose first, so that broadcasts follow their results.
@@ -188,6 +225,32 @@ void LayoutAssigner::anchorMemory() {
   }
 }
 
+void LayoutAssigner::convertOperand(OpOperand &operand,
+                                    const Distribution &wanted) {
+  Value tile = operand.get();
+  if (getDistribution(tile) == wanted)
+    return;
+  RankedTensorType type = withDistribution(tile.getType(), wanted);
+  if (recomputable.contains(tile)) {
+    Operation *op = tile.getDefiningOp();
+    auto sources =
+        llvm::make_filter_range(op->getOpOperands(), [](OpOperand &source) {
+          return isa<TensorType>(source.get().getType());
+        });
+    if (std::optional<Distribution> needed = isPointwise(op) || sources.empty()
+                                                 ? wanted
+                                                 : getSourceFor(op, wanted)) {
+      setDistribution(tile, wanted);
+      for (OpOperand &source : sources)
+        convertOperand(source, *needed);
+      return;
+    }
+  }
+  ImplicitLocOpBuilder builder(operand.getOwner()->getLoc(),
+                               operand.getOwner());
+  operand.set(RedistributeOp::create(builder, type, tile));
+}
+
 /// Inserts the changes of distribution that `op` needs around it.
 void LayoutAssigner::reconcile(Operation *op) {
   if (std::optional<MmaDistributions> needs = products.lookup(op)) {
@@ -208,20 +271,21 @@ void LayoutAssigner::reconcile(Operation *op) {
     }
     return;
   }
-  if (!isa<TransposeOp, BroadcastOp>(op))
+  if (!isa<TransposeOp, BroadcastOp, ReshapeOp, BitcastOp, ReduceOp>(op))
     return;
   std::optional<Distribution> source = getDistribution(op->getOperand(0));
   std::optional<Distribution> result = getDistribution(op->getResult(0));
-  if (!source || !result)
+  if (!source || !result || staysInThreads(op))
     return;
-  if (auto transpose = dyn_cast<TransposeOp>(op))
-    return convertResult(transpose, source->transposed(transpose.getOrder()));
-  ArrayRef<int64_t> from = getShapeOf(op->getOperand(0).getType());
-  ArrayRef<int64_t> to = getShapeOf(op->getResult(0).getType());
-  if (std::optional<Distribution> wanted = result->beforeBroadcast(from, to))
+  // Exchange the smaller side. If neither will do, shared memory reshapes.
+  std::optional<Distribution> wanted = getSourceFor(op, *result);
+  std::optional<Distribution> produced = getResultFor(op, *source);
+  if (wanted && (!produced || isa<BroadcastOp>(op) ||
+                 recomputable.contains(op->getOperand(0))))
     convertOperand(op->getOpOperand(0), *wanted);
-  else
-    convertResult(op->getResult(0), source->afterBroadcast(from, to));
+  else if (produced)
+    for (Value tile : op->getResults())
+      convertResult(tile, *produced);
 }
 
 /// Whether `current` uses under a sector at a time, or a fraction of the width.
@@ -277,10 +341,10 @@ LogicalResult LayoutAssigner::run() {
   if (failed(anchorPins()) || failed(anchorProducts()))
     return failure();
   anchorMemory();
-  llvm::copy_if(accesses, std::back_inserter(unpinned),
-                [](const GlobalAccess &access) {
-                  return !getDistribution(access.getTile());
-                });
+  llvm::copy_if(
+      accesses, std::back_inserter(unpinned), [](const GlobalAccess &access) {
+        return asTransfer(access.op) && !getDistribution(access.getTile());
+      });
   classes.apply();
   kernel.walk([&](Operation *op) { reconcile(op); });
   // Where shared memory is no faster, a scattered access beats a detour.
@@ -299,7 +363,6 @@ struct AssignLayoutsPass : impl::TileAssignLayoutsBase<AssignLayoutsPass> {
         succeeded(target) ? getTileThreads(kernel) : FailureOr<int64_t>();
     if (failed(threads))
       return signalPassFailure();
-    cloneUniformTiles(kernel);
     if (failed(LayoutAssigner(kernel, *target, *threads).run()))
       signalPassFailure();
   }

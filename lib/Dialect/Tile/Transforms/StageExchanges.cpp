@@ -1,9 +1,11 @@
-#include "Dialect/Tile/Analysis/Distributions.h"
 #include "Dialect/Tile/Analysis/Memory.h"
 #include "Dialect/Tile/Analysis/SharedLayout.h"
+#include "Dialect/Tile/Transforms/Coordinates.h"
 #include "Dialect/Tile/Transforms/Numbers.h"
 #include "Dialect/Tile/Transforms/Passes.h"
-#include "Dialect/Tile/Transforms/Staging.h"
+#include "Dialect/Tile/Transforms/Rearranging.h"
+
+#include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
 
@@ -19,13 +21,14 @@ constexpr int64_t kMinBandBytes = 1024;
 /// Halves the tile until it fits, where possible along a dimension in which
 /// each band is whole registers of every thread, so that none needs a mask.
 static Coord chooseBand(ArrayRef<int64_t> shape, int64_t maxElements,
-                        const Distribution &from, const Distribution &to) {
+                        ArrayRef<Distribution> sides) {
   Coord band = shape;
   while (llvm::product_of(band) > maxElements) {
     auto merit = [&](int dim) {
       int64_t half = llvm::divideCeilSigned(band[dim], 2);
-      int whole =
-          (from.sliced(dim, half) ? 1 : 0) + (to.sliced(dim, half) ? 1 : 0);
+      auto whole = llvm::count_if(sides, [&](const Distribution &side) {
+        return side.rank() == shape.size() && side.sliced(dim, half);
+      });
       return std::tuple(band[dim] > 1, whole, band[dim]);
     };
     int best = 0;
@@ -39,7 +42,7 @@ static Coord chooseBand(ArrayRef<int64_t> shape, int64_t maxElements,
 
 /// The tile's elements as `element`s with the same bits.
 static Value castBits(ImplicitLocOpBuilder &builder, Value tile, Type element) {
-  Type from = cast<ShapedType>(tile.getType()).getElementType();
+  Type from = getElementTypeOrSelf(tile);
   Type to = withElement(tile.getType(), element);
   if (from.isIndex() || element.isIndex())
     return arith::IndexCastOp::create(builder, to, tile);
@@ -48,36 +51,154 @@ static Value castBits(ImplicitLocOpBuilder &builder, Value tile, Type element) {
   return builder.createOrFold<arith::BitcastOp>(to, tile);
 }
 
-static void stage(RedistributeOp op, const Distribution &from,
-                  const Distribution &to, int64_t maxBytes,
-                  const Target &target) {
-  ImplicitLocOpBuilder builder(op.getLoc(), op);
-  ArrayRef<int64_t> shape = op.getType().getShape();
-  Type element = op.getType().getElementType();
+/// The indices of `place` in a band that starts at `start`.
+static SmallVector<Value> getIndices(ImplicitLocOpBuilder &builder,
+                                     ArrayRef<Int> place, const Coord &start) {
+  SmallVector<Value> indices;
+  for (auto [dim, first] : llvm::enumerate(start))
+    indices.push_back(
+        ((place.empty() ? 0 : place[dim]) - first).asIndex(builder));
+  return indices;
+}
+
+static SmallVector<Int> negate(ArrayRef<Int> place) {
+  return llvm::map_to_vector(place, [](const Int &index) { return 0 - index; });
+}
+
+namespace {
+class ExchangeStager {
+public:
+  ExchangeStager(Operation *op, int64_t maxBytes, const Target &target,
+                 Operation *&lastSmallRead)
+      : builder(op->getLoc(), op), op(op), maxBytes(maxBytes), target(target),
+        lastSmallRead(lastSmallRead) {}
+
+  Value stage();
+
+private:
+  /// Reads the result's share of a band of the buffer that starts at `start`.
+  using ReadFn =
+      function_ref<Value(Type type, Value buffer, const Coord &start)>;
+
+  Value passThrough(ArrayRef<int64_t> shape, ArrayRef<Int> storeAt,
+                    ReadFn read);
+  Value passThrough(ArrayRef<int64_t> shape, ArrayRef<Int> storeAt,
+                    ArrayRef<Int> loadAt);
+  Value stageSlice(SliceOp slice);
+  Value stageInsert(InsertOp insert);
+  Value stageReshape(ReshapeOp reshape);
+
+  ImplicitLocOpBuilder builder;
+  Operation *op;
+  int64_t maxBytes;
+  const Target &target;
+  /// In the block of `op`.
+  Operation *&lastSmallRead;
+};
+} // namespace
+
+/// Stores the op's first operand in a buffer of `shape`, and reads its result.
+Value ExchangeStager::passThrough(ArrayRef<int64_t> shape,
+                                  ArrayRef<Int> storeAt, ReadFn read) {
+  Value result = op->getResult(0);
+  SmallVector<Distribution> sides;
+  for (Value side : {op->getOperand(0), result})
+    if (std::optional<Distribution> distribution = getDistribution(side))
+      sides.push_back(*distribution);
+  Type element = getElementTypeOrSelf(result);
   Type bits = builder.getIntegerType(
       element.isIndex() ? target.indexBits : 8 * getElementBytes(element));
-  Coord band = chooseBand(shape, maxBytes / getElementBytes(bits), from, to);
+  Coord band = chooseBand(shape, maxBytes / getElementBytes(bits), sides);
   bool isWhole = ArrayRef(band) == shape;
-  Type stored = isWhole && isa<FloatType>(element) ? element : bits;
+  Type stored =
+      isWhole && element.isFloat() && !element.isFloat(8) ? element : bits;
 
-  Value source = castBits(builder, op.getSource(), stored);
+  Value source = castBits(builder, op->getOperand(0), stored);
   auto buffer = AllocOp::create(builder, band, stored);
   buffer->setAttr(kExchangeAttr, builder.getUnitAttr());
+  // A small buffer that is born before the last one dies gets other bytes, so
+  // that no barrier need come between them.
+  bool isSmall = getSharedBytes(buffer) <= kMinBandBytes;
+  if (isSmall && lastSmallRead)
+    buffer->moveBefore(lastSmallRead);
+
   // A store outside the buffer is dropped and a load there gives zero bits, so
   // the bands' loads combine by OR.
-  Value result;
-  Coord origin(shape.size(), 0);
+  Value all;
+  Coord start(shape.size(), 0);
   for (size_t carry = 0; carry < shape.size();) {
-    storeToBuffer(builder, source, buffer, origin);
-    Value part = loadFromBuffer(builder, withElement(op.getType(), stored),
-                                buffer, origin);
-    result = result ? arith::OrIOp::create(builder, result, part) : part;
-    for (carry = 0; carry < shape.size(); origin[carry++] = 0)
-      if (origin[carry] -= band[carry]; -origin[carry] < shape[carry])
+    StoreOp::create(builder, source, buffer,
+                    getIndices(builder, storeAt, start));
+    Value part = read(withElement(result.getType(), stored), buffer, start);
+    lastSmallRead = isSmall ? part.getDefiningOp() : nullptr;
+    all = all ? arith::OrIOp::create(builder, all, part) : part;
+    for (carry = 0; carry < shape.size(); start[carry++] = 0)
+      if (start[carry] += band[carry]; start[carry] < shape[carry])
         break;
   }
-  op.replaceAllUsesWith(castBits(builder, result, element));
-  op.erase();
+  return castBits(builder, all, element);
+}
+
+Value ExchangeStager::passThrough(ArrayRef<int64_t> shape,
+                                  ArrayRef<Int> storeAt, ArrayRef<Int> loadAt) {
+  return passThrough(
+      shape, storeAt, [&](Type type, Value buffer, const Coord &start) {
+        return LoadOp::create(builder, type, buffer,
+                              getIndices(builder, loadAt, start), nullptr);
+      });
+}
+
+/// Only the slice goes through the buffer; what it lacks is never written.
+Value ExchangeStager::stageSlice(SliceOp slice) {
+  ArrayRef<int64_t> whole = slice.getSource().getType().getShape();
+  SmallVector<Int> source = negate(toInts(builder, slice.getIndices()));
+  Value part = passThrough(withRank(getShapeOf(slice.getType()), whole.size()),
+                           source, ArrayRef<Int>());
+  return selectInside(builder, source, whole, part, nullptr);
+}
+
+Value ExchangeStager::stageInsert(InsertOp insert) {
+  SmallVector<Int> place = toInts(builder, insert.getIndices());
+  Coord shape = withRank(getShapeOf(insert.getValue().getType()), place.size());
+  return selectInside(builder, place, shape,
+                      passThrough(shape, {}, negate(place)),
+                      insert.getDestination());
+}
+
+Value ExchangeStager::stageReshape(ReshapeOp reshape) {
+  ArrayRef<int64_t> from = reshape.getSource().getType().getShape();
+  SmallVector<Value> coord =
+      getReshapedCoords(builder, reshape.getType(), from);
+  return passThrough(
+      from, {}, [&](Type type, Value buffer, const Coord &start) {
+        SmallVector<Value> subscripts;
+        for (auto [tile, first] : llvm::zip(coord, start))
+          subscripts.push_back(builder.createOrFold<arith::SubIOp>(
+              tile, makeSplat(builder, tile.getType(), first)));
+        return GatherOp::create(builder, type, buffer, subscripts, nullptr);
+      });
+}
+
+Value ExchangeStager::stage() {
+  if (auto slice = dyn_cast<SliceOp>(op))
+    return stageSlice(slice);
+  if (auto insert = dyn_cast<InsertOp>(op))
+    return stageInsert(insert);
+  if (auto reshape = dyn_cast<ReshapeOp>(op))
+    return stageReshape(reshape);
+  return passThrough(getShapeOf(op->getResult(0).getType()), {},
+                     ArrayRef<Int>());
+}
+
+static bool needsSharedMemory(Operation *op, const Target &target) {
+  if (!isa<RedistributeOp, SliceOp, InsertOp, ReshapeOp>(op))
+    return false;
+  for (Value side : {op->getOperand(0), Value(op->getResult(0))})
+    if (isa<TensorType>(side.getType()) && !getDistribution(side))
+      return false;
+  return isa<ReshapeOp>(op)
+             ? !staysInThreads(op)
+             : planMove(op, target).kind == Exchange::Kind::SharedMemory;
 }
 
 namespace {
@@ -87,14 +208,15 @@ struct StageExchangesPass : impl::TileStageExchangesBase<StageExchangesPass> {
     FailureOr<Target> target = getTarget(kernel);
     if (failed(target))
       return signalPassFailure();
-    SmallVector<RedistributeOp> changes;
+    SmallVector<Operation *> changes;
     llvm::SmallDenseSet<int64_t> widths;
-    kernel.walk([&](RedistributeOp op) {
-      if (getExchange(op, *target).kind != Exchange::Kind::SharedMemory)
+    kernel.walk([&](Operation *op) {
+      if (!needsSharedMemory(op, *target))
         return;
       changes.push_back(op);
-      widths.insert(target->typedSharedMemory ? getElementBytes(op.getType())
-                                              : 0);
+      widths.insert(target->typedSharedMemory
+                        ? getElementBytes(op->getResult(0).getType())
+                        : 0);
     });
     if (changes.empty())
       return;
@@ -107,11 +229,12 @@ struct StageExchangesPass : impl::TileStageExchangesBase<StageExchangesPass> {
     int64_t maxBytes = std::clamp<int64_t>(
         llvm::alignDown(std::max<int64_t>(room, 0), kMinBandBytes),
         kMinBandBytes, kMaxBandBytes);
-    for (RedistributeOp op : changes) {
-      std::optional<Distribution> from = getDistribution(op.getSource());
-      std::optional<Distribution> to = getDistribution(op);
-      if (from && to)
-        stage(op, *from, *to, maxBytes, *target);
+    DenseMap<Block *, Operation *> lastSmallReads;
+    for (Operation *op : changes) {
+      op->getResult(0).replaceAllUsesWith(
+          ExchangeStager(op, maxBytes, *target, lastSmallReads[op->getBlock()])
+              .stage());
+      op->erase();
     }
   }
 };

@@ -1,10 +1,10 @@
 #include "Dialect/Tile/Transforms/TileClasses.h"
 
 #include "Dialect/Tile/Analysis/Distributions.h"
+#include "Dialect/Tile/Transforms/Rearranging.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
-#include "mlir/Dialect/Utils/IndexingUtils.h"
 
 using namespace mlir;
 
@@ -28,7 +28,8 @@ TileClasses::TileClasses(KernelOp kernel) {
 void TileClasses::tie(ArrayRef<Value> values) {
   SmallVector<Value> tied = llvm::filter_to_vector(values, isTile);
   for (Value tile : tied)
-    classes.unionSets(tied.front(), tile);
+    if (getShapeOf(tile.getType()) == getShapeOf(tied.front().getType()))
+      classes.unionSets(tied.front(), tile);
 }
 
 void TileClasses::tieOperands(Operation *op) {
@@ -36,12 +37,17 @@ void TileClasses::tieOperands(Operation *op) {
     for (auto [first, second] : llvm::zip(a, b))
       tie({first, second});
   };
-  if (isPointwise(op)) {
+  if (isPointwise(op) || isa<GatherOp, ScatterOp, AtomicOp, ScanOp>(op)) {
     SmallVector<Value> all = op->getOperands();
     llvm::append_range(all, op->getResults());
     tie(all);
   } else if (isa<MmaOp, GroupMmaOp>(op)) {
     tie({op->getOperand(2), op->getResult(0)});
+  } else if (isa<ReduceOp>(op)) {
+    tie(SmallVector<Value>(op->getOperands()));
+    tie(SmallVector<Value>(op->getResults()));
+  } else if (auto insert = dyn_cast<InsertOp>(op)) {
+    tie({insert.getDestination(), insert});
   } else if (isa<MmaWaitOp>(op)) {
     tieEach(op->getOperands(), op->getResults());
   } else if (auto loop = dyn_cast<scf::ForOp>(op)) {
@@ -72,33 +78,30 @@ void TileClasses::propagate() {
     fresh.pop_front();
     Distribution distribution = chosen.at(leader);
     for (Value tile : classes.members(leader)) {
-      if (auto transpose = tile.getDefiningOp<TransposeOp>()) {
-        assign(transpose.getSource(),
-               distribution.transposed(
-                   invertPermutationVector(transpose.getOrder())));
-      } else if (auto broadcast = tile.getDefiningOp<BroadcastOp>();
-                 broadcast && isTile(broadcast.getSource())) {
-        if (std::optional<Distribution> source = distribution.beforeBroadcast(
-                getShapeOf(broadcast.getSource().getType()),
-                broadcast.getType().getShape()))
-          assign(broadcast.getSource(), *source);
-      }
-      for (Operation *user : tile.getUsers())
-        if (auto transpose = dyn_cast<TransposeOp>(user))
-          assign(transpose, distribution.transposed(transpose.getOrder()));
+      if (Operation *op = tile.getDefiningOp())
+        if (std::optional<Distribution> source =
+                suggestSource(op, distribution))
+          assign(op->getOperand(0), *source);
+      for (OpOperand &use : tile.getUses())
+        if (Operation *user = use.getOwner(); use.getOperandNumber() == 0)
+          if (std::optional<Distribution> result =
+                  suggestResult(user, distribution))
+            assign(user->getResult(0), *result);
     }
   }
 }
 
 void TileClasses::apply() const {
-  for (Value tile : tiles) {
-    RankedTensorType type = withDistribution(
-        tile.getType(), chosen.at(classes.getLeaderValue(tile)));
-    tile.setType(type);
-    if (auto constant = tile.getDefiningOp<arith::ConstantOp>())
-      if (auto elements = dyn_cast<DenseElementsAttr>(constant.getValue()))
-        constant.setValueAttr(elements.reshape(type));
-  }
+  for (Value tile : tiles)
+    setDistribution(tile, chosen.at(classes.getLeaderValue(tile)));
+}
+
+void setDistribution(Value tile, const Distribution &distribution) {
+  RankedTensorType type = withDistribution(tile.getType(), distribution);
+  tile.setType(type);
+  if (auto constant = tile.getDefiningOp<arith::ConstantOp>())
+    if (auto elements = dyn_cast<DenseElementsAttr>(constant.getValue()))
+      constant.setValueAttr(elements.reshape(type));
 }
 
 } // namespace weft::tile

@@ -12,7 +12,8 @@
 
 namespace weft::tile {
 
-/// Pointwise ops, accumulators and `scf` ops tie tiles into classes.
+/// Pointwise ops, accumulators, subscripts and `scf` ops tie tiles into
+/// classes.
 class TileClasses {
 public:
   explicit TileClasses(KernelOp kernel);
@@ -26,8 +27,8 @@ public:
   /// Does nothing if the class of `tile` has its distribution already.
   void assign(mlir::Value tile, const Distribution &distribution);
 
-  /// Carries what was assigned through transposes, and
-  /// from broadcasts back to their sources.
+  /// Carries what was assigned through the ops that rearrange tiles, wherever
+  /// that needs no exchange or only a small one.
   void propagate();
 
   /// Writes each assigned distribution into its tiles' types.
@@ -43,6 +44,9 @@ private:
   /// Classes that are assigned but not yet propagated.
   std::deque<mlir::Value> fresh;
 };
+
+/// Writes `distribution` into the type of `tile`.
+void setDistribution(mlir::Value tile, const Distribution &distribution);
 
 } // namespace weft::tile
 

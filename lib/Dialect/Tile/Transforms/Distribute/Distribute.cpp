@@ -1,5 +1,5 @@
 #include "Dialect/Tile/Analysis/Launch.h"
-#include "Dialect/Tile/Transforms/Distribute/Distributor.h"
+#include "Dialect/Tile/Transforms/Distribute/Shapes.h"
 #include "Dialect/Tile/Transforms/Passes.h"
 #include "Dialect/Tile/Transforms/PlanProducts.h"
 
@@ -125,15 +125,8 @@ static LogicalResult distributeOther(Distributor &state, Operation *op) {
       distributePointwise(state, op);
     return success();
   }
-  if (auto splat = dyn_cast_if_present<SplatElementsAttr>(
-          isa<arith::ConstantOp>(op) ? op->getAttr("value") : nullptr);
-      splat && makesTile) {
-    Value element = arith::ConstantOp::create(
-        state.builder, cast<TypedAttr>(splat.getSplatValue<Attribute>()));
-    state.lowered[op->getResult(0)].assign(
-        state.getDistributionOf(op->getResult(0)).valueCount(), element);
-    return success();
-  }
+  if (auto constant = dyn_cast<arith::ConstantOp>(op); constant && makesTile)
+    return distribute(state, constant);
   if (isa<scf::ForallOp>(op))
     return op->emitOpError("is not mapped to the grid; run --tile-walk first");
   if ((makesTile || llvm::any_of(op->getOperandTypes(), isTile)) &&
@@ -162,7 +155,8 @@ static LogicalResult distributeBlock(Distributor &state, Block &block) {
     if (failed(TypeSwitch<Operation *, LogicalResult>(&op)
                    .Case<LoadOp, StoreOp, CopyOp, GatherOp, ScatterOp, AtomicOp,
                          BitcastOp, memref::DimOp, MmaOp, GroupMmaOp,
-                         BroadcastOp, TransposeOp, RedistributeOp>(
+                         BroadcastOp, TransposeOp, ReshapeOp, RedistributeOp,
+                         SliceOp, InsertOp, IotaOp>(
                        [&](auto known) { return distribute(state, known); })
                    .Default([&](Operation *other) {
                      return distributeOther(state, other);

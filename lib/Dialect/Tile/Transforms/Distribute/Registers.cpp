@@ -1,5 +1,8 @@
 #include "Dialect/Tile/Transforms/Distribute/Registers.h"
 
+#include "Dialect/Tile/Transforms/Int.h"
+#include "Dialect/Tile/Transforms/Numbers.h"
+
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
@@ -8,6 +11,7 @@ using namespace mlir;
 namespace weft::tile {
 
 constexpr unsigned kWordBits = 32;
+constexpr unsigned kNibbleBits = 4;
 
 Elements pick(ArrayRef<Value> elements, ArrayRef<int64_t> values) {
   return llvm::map_to_vector(values,
@@ -65,15 +69,61 @@ Elements fromVectors(ImplicitLocOpBuilder &builder, ValueRange vectors) {
   return elements;
 }
 
+static Elements recut(ImplicitLocOpBuilder &builder, ArrayRef<Value> elements,
+                      Type to);
+
+/// No target has vectors of nibbles, so these two shift words.
+static Elements splitNibbles(ImplicitLocOpBuilder &builder,
+                             ArrayRef<Value> elements) {
+  unsigned bits =
+      std::min(elements.front().getType().getIntOrFloatBitWidth(), kWordBits);
+  Elements nibbles;
+  for (Value part : recut(builder, elements, builder.getIntegerType(bits))) {
+    Int word(builder, convertNumber(builder, part, builder.getI32Type(),
+                                    /*isUnsigned=*/true));
+    for (unsigned shift = 0; shift < bits; shift += kNibbleBits)
+      nibbles.push_back(
+          arith::TruncIOp::create(builder, builder.getIntegerType(kNibbleBits),
+                                  (word >> shift).asI32(builder)));
+  }
+  return nibbles;
+}
+
+static Elements joinNibbles(ImplicitLocOpBuilder &builder,
+                            ArrayRef<Value> nibbles, Type to) {
+  unsigned bits = std::min(to.getIntOrFloatBitWidth(), kWordBits);
+  Elements parts;
+  while (!nibbles.empty()) {
+    Int word;
+    for (unsigned shift = 0; shift < bits; shift += kNibbleBits)
+      word = word |
+             Int(builder, arith::ExtUIOp::create(builder, builder.getI32Type(),
+                                                 nibbles.consume_front()))
+                 << shift;
+    parts.push_back(convertNumber(builder, word.asI32(builder),
+                                  builder.getIntegerType(bits),
+                                  /*isUnsigned=*/true));
+  }
+  return recut(builder, parts, to);
+}
+
 /// The same bits, cut into elements of type `to`.
 static Elements recut(ImplicitLocOpBuilder &builder, ArrayRef<Value> elements,
                       Type to) {
-  unsigned fromBits = elements.front().getType().getIntOrFloatBitWidth();
+  Type from = elements.front().getType();
+  unsigned fromBits = from.getIntOrFloatBitWidth();
   unsigned toBits = to.getIntOrFloatBitWidth();
   if (fromBits == toBits)
     return llvm::map_to_vector(elements, [&](Value element) {
       return builder.createOrFold<arith::BitcastOp>(to, element);
     });
+  if (toBits == kNibbleBits)
+    return splitNibbles(builder, elements);
+  if (fromBits == kNibbleBits)
+    return joinNibbles(builder, elements, to);
+  // Nor has any target vectors of 8-bit floats.
+  if (from.isFloat(8) || to.isFloat(8))
+    return recut(builder, recut(builder, elements, builder.getI8Type()), to);
   unsigned groupBits = std::max(fromBits, toBits);
   auto type = VectorType::get(groupBits / toBits, to);
   Elements result;
