@@ -24,6 +24,8 @@ typedef struct WeftBuffer WeftBuffer;
 typedef struct WeftProgram WeftProgram;
 /// Belongs to its program.
 typedef struct WeftKernel WeftKernel;
+/// How a packed weight's elements are stored: a `#tile.interleave`.
+typedef struct WeftPacking WeftPacking;
 /// Runs launches in order; each sees the writes of earlier ones.
 typedef struct WeftQueue WeftQueue;
 
@@ -35,6 +37,8 @@ typedef enum WeftStatus {
   WeftOutOfMemory = 2,
   /// The driver is missing, has no device, or reported an error.
   WeftDriverFailure = 3,
+  /// The kernel ran, and one of its assertions failed on the device.
+  WeftAssertionFailed = 4,
 } WeftStatus;
 
 /// Why this thread's last failing call failed. Valid until the next one.
@@ -166,6 +170,14 @@ typedef enum WeftElementType {
   WeftTypeF64 = 16,
 } WeftElementType;
 
+/// Takes the parameters of `#tile.interleave`. `order` is a layout such as
+/// `((2,4),4):((4,1),8)`, or NULL if each column of a tile is contiguous.
+WEFT_RUNTIME_API WeftStatus weftPackingCreate(int64_t rowsPerTile,
+                                              int64_t columns,
+                                              const char *order, int64_t bias,
+                                              WeftPacking **packing);
+WEFT_RUNTIME_API void weftPackingDestroy(WeftPacking *packing);
+
 /// A scalar if `scalar` is set, and otherwise an array.
 typedef struct WeftArgument {
   size_t structSize;
@@ -181,6 +193,9 @@ typedef struct WeftArgument {
   const int64_t *shape;
   /// In elements, of any sign. NULL means dense and row-major.
   const int64_t *strides;
+  /// NULL for a plain array. A packed one has its logical shape, needs no
+  /// strides, and starts at a multiple of 16 bytes.
+  const WeftPacking *packing;
 } WeftArgument;
 
 WEFT_RUNTIME_API WeftStatus weftQueueCreate(WeftDevice *device,
@@ -195,6 +210,7 @@ WEFT_RUNTIME_API void weftQueueDestroy(WeftQueue *queue);
 
 /// Checks the arguments, picks a variant and records its launches. They may
 /// start at once, and will after a submit. A refused call records nothing.
+/// If the kernel prints or asserts on the device, this waits for it.
 WEFT_RUNTIME_API WeftStatus weftQueueLaunch(WeftQueue *queue,
                                             const WeftKernel *kernel,
                                             const WeftArgument *arguments,

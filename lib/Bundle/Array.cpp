@@ -25,9 +25,27 @@ Array Array::dense(ElementType type, std::span<const int64_t> shape,
 
 bool Array::isEmpty() const { return std::ranges::count(getShape(), 0) != 0; }
 
+/// The storage of a packed array, which rounds up to whole tiles.
+static std::optional<ByteSpan> getPackedSpan(const Array &array) {
+  const Interleave &packing = *array.packing;
+  int64_t nibbles = getBitWidth(array.type) / 4 * packing.order().size();
+  for (unsigned dim = 0; dim < array.rank; ++dim) {
+    int64_t tile = dim + 1 == array.rank   ? packing.columns()
+                   : dim + 2 == array.rank ? packing.rowsPerTile()
+                                           : 1;
+    if (__builtin_mul_overflow(nibbles, (array.shape[dim] - 1) / tile + 1,
+                               &nibbles) ||
+        nibbles > 2 * kMaxSpanBytes)
+      return std::nullopt;
+  }
+  return ByteSpan{0, (nibbles + 1) / 2};
+}
+
 std::optional<ByteSpan> Array::getSpan() const {
   if (isEmpty())
     return ByteSpan{};
+  if (packing)
+    return getPackedSpan(*this);
   int64_t lowest = 0;
   int64_t highest = 0;
   for (unsigned dim = 0; dim < rank; ++dim) {

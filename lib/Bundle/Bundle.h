@@ -114,7 +114,7 @@ struct Launch {
   /// The subgroup size that the code relies on, or 0 if it is right for any.
   uint32_t subgroupSize = 0;
   /// On CUDA, this many neighbours along the grid's first axis form a cluster.
-  uint32_t clusterBlocks = 1;
+  Expr clusterBlocks = 1;
   /// On CUDA, it may start while the launch before it still runs, because the
   /// code waits for that one itself.
   bool startsEarly = false;

@@ -8,6 +8,9 @@
 namespace weft {
 namespace {
 
+/// Kernels read packed storage in the widest vectors.
+constexpr unsigned kPackedAlignment = 16;
+
 class CallChecker {
 public:
   CallChecker(const Signature &signature,
@@ -56,12 +59,26 @@ private:
                     getName(expected.type), ", but has ", getName(type));
     if (!array)
       return {};
+    if (expected.packing
+            ? !array->packing || *array->packing != *expected.packing
+            : array->packing != nullptr)
+      return refuse(
+          index, "must be ",
+          describePacking(expected.packing ? &*expected.packing : nullptr),
+          ", but is ", describePacking(array->packing),
+          expected.packing ? "; pack the weight in that layout"
+                           : "; give the kernel's argument that layout");
     if (Status status = checkShape(index, *array); !status)
       return status;
     if (expected.written && array->readOnly)
       return refuse(index, "is written by the kernel, but is read-only");
     // Nothing in an empty array is accessed, so its place doesn't matter.
     return array->isEmpty() ? Status() : checkPlacement(index, *array);
+  }
+
+  static std::string describePacking(const Interleave *packing) {
+    return packing ? "packed as #tile.interleave<" + packing->str() + ">"
+                   : "a plain array";
   }
 
   Status checkShape(unsigned index, const Array &array) const {
@@ -94,10 +111,13 @@ private:
                     " bytes");
     if (array.address == 0 && !array.buffer)
       return refuse(index, "is not empty, but its address is null");
-    if (unsigned width = getByteWidth(array.type);
+    if (unsigned width =
+            array.packing ? kPackedAlignment : getByteWidth(array.type);
         (array.address & (width - 1)) != 0)
       return refuse(index, "must start at a multiple of ", width,
                     " bytes, but starts ", array.address % width, " past one");
+    if (array.packing)
+      return {};
 
     int64_t denseStride = 1;
     for (unsigned dim = array.rank; dim-- > 0;) {
@@ -141,8 +161,8 @@ private:
   }
 
   static bool isSameView(const Array &a, const Array &b) {
-    if (a.buffer != b.buffer || a.address != b.address ||
-        getBitWidth(a.type) != getBitWidth(b.type) ||
+    if (a.buffer != b.buffer || a.address != b.address || a.packing ||
+        b.packing || getBitWidth(a.type) != getBitWidth(b.type) ||
         !std::ranges::equal(a.getShape(), b.getShape()))
       return false;
     for (unsigned dim = 0; dim < a.rank; ++dim)

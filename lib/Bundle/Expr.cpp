@@ -199,9 +199,12 @@ bool Expr::operator==(const Expr &other) const {
 }
 
 static int64_t getBindingOffset(const Array &array, uint64_t alignment) {
-  if (alignment == 0 || array.isEmpty())
+  if (array.isEmpty())
     return 0;
-  uint64_t bytes = array.address - array.getBindingStart(alignment);
+  // Without bindings it counts from the vector that holds element 0.
+  uint64_t bytes = alignment == 0
+                       ? array.address % 16
+                       : array.address - array.getBindingStart(alignment);
   return static_cast<int64_t>(bytes * 8 / getBitWidth(array.type));
 }
 

@@ -82,11 +82,13 @@ private:
 /// that nibble's position relative to element 0, then the highest one's.
 std::pair<int64_t, int64_t> addNibbleTerms(const Array &array,
                                            Equation &equation) {
-  int64_t width = getBitWidth(array.type) / 4;
+  // Packed storage has no gaps, so it counts as one wide element.
+  int64_t width =
+      array.packing ? 2 * array.getSpan()->size() : getBitWidth(array.type) / 4;
   int64_t lowest = 0;
   int64_t highest = width - 1;
   equation.add(1, width - 1);
-  for (unsigned dim = 0; dim < array.rank; ++dim) {
+  for (unsigned dim = 0; dim < array.rank && !array.packing; ++dim) {
     if (array.shape[dim] == 1)
       continue;
     int64_t step = array.strides[dim] * width;
@@ -117,7 +119,7 @@ Overlap findOverlap(const Array &a, const Array &b) {
 }
 
 Overlap findSelfOverlap(const Array &array) {
-  if (array.isEmpty())
+  if (array.isEmpty() || array.packing)
     return Overlap::No;
   std::array<std::pair<int64_t, int64_t>, kMaxRank> dims;
   unsigned rank = 0;

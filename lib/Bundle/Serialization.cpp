@@ -22,7 +22,7 @@ auto getFields(Record &r) {
   using T = std::remove_const_t<Record>;
   if constexpr (std::is_same_v<T, Argument>)
     return std::tie(r.name, r.type, r.isArray, r.shape, r.strides, r.rowMajor,
-                    r.read, r.written, r.inPlaceWith);
+                    r.read, r.written, r.inPlaceWith, r.packing);
   else if constexpr (std::is_same_v<T, Requirement>)
     return std::tie(r.condition, r.message);
   else if constexpr (std::is_same_v<T, Signature>)
@@ -35,12 +35,18 @@ auto getFields(Record &r) {
   else if constexpr (std::is_same_v<T, ValueParameter>)
     return std::tie(r.value, r.bits);
   else if constexpr (std::is_same_v<T, TensorMapParameter>)
-    return std::tie(r.argument, r.extents, r.strides, r.box, r.swizzleBytes);
+    return std::tie(r.argument, r.extents, r.strides, r.box, r.swizzleBytes,
+                    r.elementBytes, r.ofWorkspace);
   else if constexpr (std::is_same_v<T, Launch>)
     return std::tie(r.entry, r.code, r.threads, r.grid[0], r.grid[1], r.grid[2],
-                    r.sharedBytes, r.parameters, r.features, r.subgroupSize);
+                    r.sharedBytes, r.parameters, r.features, r.subgroupSize,
+                    r.clusterBlocks, r.startsEarly);
+  else if constexpr (std::is_same_v<T, LogSite::Value>)
+    return std::tie(r.type, r.shape);
+  else if constexpr (std::is_same_v<T, LogSite>)
+    return std::tie(r.isAssertion, r.text, r.values);
   else if constexpr (std::is_same_v<T, Workspace>)
-    return std::tie(r.bytes, r.zeroed);
+    return std::tie(r.bytes, r.zeroed, r.logSites);
   else if constexpr (std::is_same_v<T, Variant>)
     return std::tie(r.description, r.guard, r.workspaces, r.launches);
   else if constexpr (std::is_same_v<T, Kernel>)
@@ -122,6 +128,11 @@ private:
     writeUnsigned(items.size());
     for (const T &item : items)
       write(item);
+  }
+
+  void write(const Interleave &packing) {
+    write(packing.order().str());
+    write(packing.bias());
   }
 
   void write(const Parameter &parameter) {
@@ -227,6 +238,20 @@ private:
   void read(std::optional<T> &value) {
     if (readValue<bool>())
       value = readValue<T>();
+  }
+
+  void read(std::optional<Interleave> &packing) {
+    if (!readValue<bool>())
+      return;
+    Result<Layout> order = Layout::parse(readValue<std::string>());
+    auto bias = readValue<int64_t>();
+    if (!order || order->rank() != 2)
+      return fail("a packing's order is not a layout of rows and columns");
+    Result<Interleave> made = Interleave::get(
+        order->mode(0).size(), order->mode(1).size(), *order, bias);
+    if (!made)
+      return fail(made.error().message);
+    packing = *made;
   }
 
   template <typename T>

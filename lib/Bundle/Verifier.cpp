@@ -3,6 +3,7 @@
 #include "Bundle/CallCheck.h"
 
 #include <algorithm>
+#include <bit>
 #include <set>
 
 namespace weft {
@@ -57,6 +58,16 @@ private:
               "' has a negative extent");
     for (unsigned other : argument.inPlaceWith)
       find(other, /*isArray=*/true);
+    if (!argument.packing)
+      return;
+    require(argument.isArray && !argument.written &&
+                (argument.shape.size() == 2 || argument.shape.size() == 3),
+            "'", argument.name,
+            "' is packed, so it must be an input of rank 2 or 3");
+    if (Status holds = argument.packing->checkElements(
+            getBitWidth(argument.type), !isFloat(argument.type));
+        !holds)
+      require(false, "'", argument.name, "' ", holds.error().message);
   }
 
   void verify(const Expr &expr) {
@@ -80,10 +91,27 @@ private:
     workspaces = variant.workspaces.size();
     limit(workspaces, kMaxWorkspaces, "workspaces");
     for (const Workspace &workspace : variant.workspaces)
-      verify(workspace.bytes);
+      verify(workspace);
+    limit(std::ranges::count_if(variant.workspaces,
+                                [](const Workspace &workspace) {
+                                  return !workspace.logSites.empty();
+                                }),
+          1, "logs");
     limit(variant.launches.size(), kMaxLaunches, "launches");
     for (const Launch &launch : variant.launches)
       verify(launch);
+  }
+
+  void verify(const Workspace &workspace) {
+    verify(workspace.bytes);
+    require(workspace.zeroed || workspace.logSites.empty(),
+            "a log is not cleared");
+    for (const LogSite &site : workspace.logSites)
+      for (const LogSite::Value &value : site.values) {
+        limit(value.shape.size(), kMaxRank, "dimensions of a printed tile");
+        for (int64_t extent : value.shape)
+          require(extent > 0, "a printed tile has the extent ", extent);
+      }
   }
 
   void verify(const Launch &launch) {
@@ -91,6 +119,10 @@ private:
                 launch.entry.find('\0') == std::string::npos,
             "a launch has no valid entry name");
     require(launch.threads != 0, "'", launch.entry, "' has no threads");
+    verify(launch.clusterBlocks);
+    require(api == Api::Cuda ||
+                (launch.clusterBlocks == 1 && !launch.startsEarly),
+            "only CUDA has clusters and early launches");
     // A SPIR-V module starts with five words, the first of them 0x07230203.
     if (api == Api::Vulkan)
       require(launch.code.size() >= 20 && launch.code.size() % 4 == 0 &&
@@ -129,9 +161,13 @@ private:
 
   void verify(const TensorMapParameter &map) {
     require(api == Api::Cuda, "only CUDA has tensor maps");
-    if (const Argument *argument = find(map.argument, /*isArray=*/true))
-      require(getBitWidth(argument->type) >= 8,
-              "a tensor map's elements must be whole bytes");
+    if (map.ofWorkspace)
+      verify(WorkspaceParameter{map.argument});
+    else
+      verify(BufferParameter{map.argument});
+    require(std::has_single_bit(map.elementBytes) && map.elementBytes <= 8,
+            "a tensor map's elements have ", map.elementBytes,
+            " bytes, not 1, 2, 4 or 8");
     size_t rank = map.extents.size();
     limit(rank, kMaxTensorMapRank, "dimensions of a tensor map");
     require(map.strides.size() + 1 == rank && map.box.size() == rank,

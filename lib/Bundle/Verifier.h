@@ -13,6 +13,8 @@ inline constexpr unsigned kMaxLaunches = 64;
 inline constexpr unsigned kMaxParameters = 512;
 inline constexpr unsigned kMaxTensorMaps = 16;
 inline constexpr unsigned kMaxTensorMapRank = 5;
+/// The most that every GPU with clusters can run; checked at each launch.
+inline constexpr unsigned kMaxClusterBlocks = 8;
 
 /// Checks the limits, and every index and expression against its kernel's
 /// signature. The code of a launch is left to the driver.

@@ -3,25 +3,13 @@ find_path(WEFT_VULKAN_INCLUDE_DIR vulkan/vulkan_core.h REQUIRED
   DOC "The folder with Vulkan's headers (libvulkan-dev on Debian)")
 find_package(Threads REQUIRED)
 
-weft_library(WeftRuntime
-  Call.cpp
-  Device.cpp
-  Cuda/CudaDevice.cpp
-  Cuda/CudaQueue.cpp
-  Cuda/Driver.cpp
-  Vulkan/Batch.cpp
-  Vulkan/Dispatch.cpp
-  Vulkan/Driver.cpp
-  Vulkan/Memory.cpp
-  Vulkan/Open.cpp
-  Vulkan/Pipeline.cpp
-  Vulkan/VulkanDevice.cpp
-  Vulkan/VulkanQueue.cpp
-  LINK WeftBundle Threads::Threads ${CMAKE_DL_LIBS})
+file(GLOB sources CONFIGURE_DEPENDS *.cpp Cuda/*.cpp Vulkan/*.cpp)
+weft_library(WeftRuntime ${sources} LINK WeftBundle Threads::Threads ${CMAKE_DL_LIBS})
 target_include_directories(WeftRuntime SYSTEM PUBLIC ${WEFT_VULKAN_INCLUDE_DIR})
 
 # libweft-runtime.so, which exports the C API and nothing else.
-add_library(weft-runtime SHARED CApi.cpp)
+file(GLOB sources CONFIGURE_DEPENDS CApi/*.cpp)
+add_library(weft-runtime SHARED ${sources})
 target_link_libraries(weft-runtime PRIVATE WeftRuntime)
 target_include_directories(weft-runtime INTERFACE
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)

@@ -1,5 +1,7 @@
 #include "Runtime/Call.h"
 
+#include "Bundle/Log.h"
+
 #include <algorithm>
 
 namespace weft::runtime {
@@ -58,8 +60,34 @@ Result<WorkspaceLayout> Call::layOutWorkspaces() const {
                     " bytes, not between 0 and ", kMaxSpanBytes);
     layout.totalBytes += roundUp(std::max<int64_t>(*bytes, 1), 256);
     layout.offsets[index + 1] = layout.totalBytes;
+    if (!variant.workspaces[index].logSites.empty())
+      layout.log = index;
   }
   return layout;
+}
+
+Status Call::reportLog(const WorkspaceLayout &layout,
+                       const LogReader &read) const {
+  std::span<const LogSite> sites = variant.workspaces[*layout.log].logSites;
+  LogHeader header;
+  if (Status status = read(&header, sizeof(header)); !status)
+    return status;
+  if (header.reserved != 0) {
+    constexpr uint64_t kHeaderWords = sizeof(header) / sizeof(uint32_t);
+    std::vector<uint32_t> words(
+        std::min(kHeaderWords + header.reserved,
+                 layout.getSize(*layout.log) / sizeof(uint32_t)));
+    if (Status status = read(words.data(), std::span(words).size_bytes());
+        !status)
+      return status;
+    writeToStandardOutput(
+        formatLog(sites, header, std::span(words).subspan(kHeaderWords)));
+  }
+  if (header.failed == 0)
+    return {};
+  return makeAssertionError(
+      signature,
+      sites[sites.size() - std::min<size_t>(header.failed, sites.size())]);
 }
 
 } // namespace weft::runtime

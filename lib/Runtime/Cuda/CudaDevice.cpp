@@ -118,6 +118,8 @@ Status CudaDevice::readInfo() {
   int code = driver.ctxGetDevice(&handle);
   if (code == 0)
     code = driver.deviceGetName(name.data(), name.size() - 1, handle);
+  if (code == 0)
+    code = driver.driverGetVersion(&driverVersion);
   auto get = [&](int attribute) {
     int value = 0;
     if (code == 0)

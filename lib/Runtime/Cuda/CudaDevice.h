@@ -34,6 +34,8 @@ public:
   cu::Handle context;
   /// For copies. Unlike the default stream, it never waits for the caller's.
   cu::Handle copyStream = nullptr;
+  /// As 1000 * major + 10 * minor.
+  int driverVersion = 0;
 
 private:
   static constexpr size_t kPlaceholderBytes = 256;

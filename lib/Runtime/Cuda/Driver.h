@@ -35,6 +35,23 @@ inline constexpr int kCaptureModeRelaxed = 2;
 inline constexpr int kPoolReleaseThreshold = 4;
 inline constexpr int kL2Promotion128Bytes = 2;
 
+inline constexpr int kLaunchClusterDimension = 4;
+inline constexpr int kLaunchProgrammaticSerialization = 6;
+
+struct LaunchAttribute {
+  int id = 0;
+  alignas(8) std::array<unsigned, 16> value = {};
+};
+
+struct LaunchConfig {
+  std::array<unsigned, 3> grid;
+  std::array<unsigned, 3> block;
+  unsigned sharedBytes;
+  Handle stream;
+  LaunchAttribute *attributes;
+  unsigned attributeCount = 0;
+};
+
 struct PoolProperties {
   /// Pinned, the only kind.
   int allocationType = 1;
@@ -55,6 +72,7 @@ struct alignas(128) TensorMap {
 // clang-format off
 #define WEFT_CUDA_FUNCTIONS(X) \
   X(init, cuInit, unsigned) \
+  X(driverGetVersion, cuDriverGetVersion, int *) \
   X(getErrorName, cuGetErrorName, int, const char **) \
   X(getErrorString, cuGetErrorString, int, const char **) \
   X(deviceGetCount, cuDeviceGetCount, int *) \
@@ -95,6 +113,9 @@ struct alignas(128) TensorMap {
   X(funcSetAttribute, cuFuncSetAttribute, cu::Handle, int, int) \
   X(launchKernel, cuLaunchKernel, cu::Handle, unsigned, unsigned, unsigned, \
     unsigned, unsigned, unsigned, unsigned, cu::Handle, void **, void **) \
+  X(launchKernelEx, cuLaunchKernelEx, const cu::LaunchConfig *, cu::Handle, \
+    void **, void **) \
+  X(streamIsCapturing, cuStreamIsCapturing, cu::Handle, int *) \
   X(streamCreate, cuStreamCreate, cu::Handle *, unsigned) \
   X(streamDestroy, cuStreamDestroy_v2, cu::Handle) \
   X(streamSynchronize, cuStreamSynchronize, cu::Handle) \

@@ -20,7 +20,9 @@ bindArray(const VulkanDevice &device, const Call &call, unsigned argument) {
                        range,
                        " bytes, past the device's maxStorageBufferRange of ",
                        limit, "; split the call");
-  if (uint64_t elements = (end - start) * 8 / getBitWidth(array.type);
+  // Shaders read packed arrays by words.
+  if (uint64_t elements =
+          (end - start) * 8 / (array.packing ? 32 : getBitWidth(array.type));
       elements > uint64_t{1} << 31)
     return call.refuse(
         describeArgument(call.signature, argument), " spans ", elements,

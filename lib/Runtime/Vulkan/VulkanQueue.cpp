@@ -243,6 +243,13 @@ private:
     for (size_t launch = 0; launch < launches; ++launch)
       if (!dispatches[launch].isEmpty())
         recordDispatch(getPipeline(call, launch), dispatches[launch]);
+    if (layout->log)
+      return call.reportLog(*layout, [&](void *data, size_t bytes) {
+        Status drained = drain();
+        return drained
+                   ? scratch->read(layout->offsets[*layout->log], data, bytes)
+                   : drained;
+      });
     return recording->getSize() >= kMaxBatchSize ? submitRecorded() : Status();
   }
 

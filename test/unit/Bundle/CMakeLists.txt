@@ -1,6 +1,7 @@
 weft_unit_test(BundleTests
   CallCheckTest.cpp
   ExprTest.cpp
+  LogTest.cpp
   OverlapTest.cpp
   SerializationTest.cpp
   LINK WeftBundle)

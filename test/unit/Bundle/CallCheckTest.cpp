@@ -116,6 +116,38 @@ TEST_F(CallCheck, AllowsColumnSlicesOfOneMatrix) {
   EXPECT_TRUE(succeeds(check()));
 }
 
+TEST_F(CallCheck, RefusesAnotherPacking) {
+  Interleave wanted = *Interleave::get(8, 4);
+  Interleave biased = *Interleave::get(8, 4, {}, 8);
+  x.packing = &wanted;
+  EXPECT_TRUE(failsWith(check(), "must be a plain array, but is packed as"));
+  signature.arguments[0].packing = wanted;
+  EXPECT_TRUE(succeeds(check()));
+  x.packing = &biased;
+  EXPECT_TRUE(failsWith(check(), "but is packed as #tile.interleave<"
+                                 "rows_per_tile = 8, columns = 4, bias = 8>"));
+  x.packing = nullptr;
+  EXPECT_TRUE(failsWith(
+      check(), "argument 0 ('x') must be packed as #tile.interleave<"
+               "rows_per_tile = 8, columns = 4>, but is a plain array"));
+}
+
+TEST_F(CallCheck, CountsPackedStorageInWholeTiles) {
+  signature.arguments[0] = declareArray("x", 3, false, ElementType::I4);
+  x = makeArray(y.address - 192, {2, 9, 9}, {-5, 0, 77}, ElementType::I4);
+  x.packing = &signature.arguments[0].packing.emplace(*Interleave::get(8, 4));
+  EXPECT_EQ(x.getSpan()->size(), 2 * 16 * 12 / 2);
+  EXPECT_TRUE(succeeds(check()));
+  EXPECT_EQ(Expr::offset(0).evaluate({std::array<CallArgument, 1>{x}, 1, 256}),
+            128);
+  y.address -= 4;
+  EXPECT_TRUE(failsWith(check(), "overlaps argument 0"));
+  x.address -= 8;
+  EXPECT_TRUE(failsWith(check(), "must start at a multiple of 16 bytes"));
+  x.shape = {INT64_MAX, 9, 9};
+  EXPECT_TRUE(failsWith(check(), "span more than the limit"));
+}
+
 TEST_F(CallCheck, SelectsTheFirstGuardThatHolds) {
   Kernel kernel{signature,
                 {{"overflows", lt(0, Expr::extent(0, 0) * INT64_MAX)},

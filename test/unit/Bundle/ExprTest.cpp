@@ -31,7 +31,7 @@ TEST(Expr, ReadsTheCall) {
 }
 
 TEST(Expr, CountsTheOffsetFromBelowTheLowestElement) {
-  EXPECT_EQ(evaluate("offset(0)"), 0);
+  EXPECT_EQ(evaluate("offset(0)"), (1000 - 992) / 4);
   // The lowest element is at 1000 - 4 * 7 * 4 = 888.
   EXPECT_EQ(evaluate("offset(0)", 16), (1000 - 880) / 4);
   EXPECT_EQ(evaluate("offset(0)", 256), (1000 - 768) / 4);

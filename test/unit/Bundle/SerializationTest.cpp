@@ -32,13 +32,21 @@ Bundle makeExample() {
        ValueParameter{Expr::select(Expr::scalar(2), Expr::offset(0), INT64_MIN),
                       64},
        TensorMapParameter{
-           0, {64, rows}, {Expr::stride(0, 0) * 2}, {64, 128}, 128}},
+           0, {64, rows}, {Expr::stride(0, 0) * 2}, {64, 128}, 128, 2},
+       TensorMapParameter{0, {rows}, {}, {8}, 0, 4, true}},
       {"shaderFloat16"},
-      32};
-  Variant variant{
-      "aligned", le(16, Expr::alignment(0)), {{rows * 4, true}}, {launch}};
+      32,
+      2,
+      true};
+  Argument w = declareArray("w", 2, false, ElementType::I4);
+  w.packing = *Interleave::get(8, 4, *Layout::parse("((2,4),4):((4,1),8)"), 8);
+  Workspace log{
+      rows * 4,
+      true,
+      {{true, "fails"}, {false, "label", {{ElementType::F16, {2, 3}}}}}};
+  Variant variant{"aligned", le(16, Expr::alignment(0)), {log}, {launch}};
   Signature signature{"größe",
-                      {x, y, {"n", ElementType::I64}},
+                      {x, y, {"n", ElementType::I64}, w},
                       {{eq(rows, Expr::extent(1, 0)), "rows differ"}}};
   return {"sm_90a", Api::Cuda, 90, 90, {{signature, {variant}}}, "source"};
 }
@@ -68,6 +76,20 @@ TEST(Serialization, ReadsWhatItWrites) {
   EXPECT_EQ(writeBundle(*bundle), bytes);
   EXPECT_EQ(bundle->kernels[0].signature.arguments[0].strides[0], -64);
   EXPECT_EQ(getLaunch(*bundle).code.size(), 10U);
+  EXPECT_EQ(getLaunch(*bundle).clusterBlocks.str(), "2");
+  EXPECT_TRUE(getLaunch(*bundle).startsEarly);
+  EXPECT_TRUE(std::get<TensorMapParameter>(getLaunch(*bundle).parameters[5])
+                  .ofWorkspace);
+  EXPECT_EQ(
+      bundle->kernels[0].signature.arguments[3].packing->str(),
+      "rows_per_tile = 8, columns = 4, order = ((2,4),4):((4,1),8), bias = 8");
+  EXPECT_EQ(bundle->kernels[0]
+                .variants[0]
+                .workspaces[0]
+                .logSites.at(1)
+                .values.at(0)
+                .shape.at(1),
+            3);
   EXPECT_EQ(
       std::get<ValueParameter>(getLaunch(*bundle).parameters[3]).value.str(),
       "select(scalar(2), offset(0), -9223372036854775808)");
@@ -132,6 +154,11 @@ TEST(Serialization, ChecksIndicesAgainstTheSignature) {
   EXPECT_TRUE(failsWith(readWith(ValueParameter{1, 0}), "has 0 bits"));
   EXPECT_TRUE(failsWith(readWith(TensorMapParameter{0, {1, 1}, {}, {8, 8}}),
                         "2 extents, 0 strides"));
+  EXPECT_TRUE(
+      failsWith(readWith(TensorMapParameter{1, {1}, {}, {8}, 0, 4, true}),
+                "no workspace 1"));
+  EXPECT_TRUE(failsWith(readWith(TensorMapParameter{0, {1}, {}, {8}, 0, 3}),
+                        "elements have 3 bytes"));
   Expr deep = Expr::smCount();
   for (unsigned level = 0; level < Expr::kMaxDepth; ++level)
     deep = deep + 1;
@@ -141,7 +168,13 @@ TEST(Serialization, ChecksIndicesAgainstTheSignature) {
 TEST(Serialization, RefusesWhatNoDeviceCouldRun) {
   Bundle bundle = makeExample();
   bundle.api = Api::Vulkan;
+  EXPECT_TRUE(
+      failsWith(readBundle(writeBundle(bundle)), "only CUDA has clusters"));
+  getLaunch(bundle) = {"entry", "code"};
   EXPECT_TRUE(failsWith(readBundle(writeBundle(bundle)), "is not SPIR-V"));
+  bundle = makeExample();
+  bundle.kernels[0].signature.arguments[3].type = ElementType::F32;
+  EXPECT_TRUE(failsWith(readBundle(writeBundle(bundle)), "'w' is interleaved"));
   bundle = makeExample();
   bundle.kernels.push_back(bundle.kernels[0]);
   EXPECT_TRUE(

@@ -103,6 +103,19 @@ TEST_F(CApi, RefusesBadArguments) {
   EXPECT_TRUE(refuses(launch(), "set it to sizeof(WeftArgument)"));
 }
 
+TEST_F(CApi, CarriesAnArraysPacking) {
+  WeftPacking *packing = nullptr;
+  EXPECT_TRUE(refuses(weftPackingCreate(8, 4, "(8,4", 0, &packing),
+                      "'order' is not a layout"));
+  ASSERT_EQ(weftPackingCreate(2, 1, "(2,1):(1,0)", 0, &packing), WeftSuccess);
+  arguments[0].packing = packing;
+  EXPECT_TRUE(refuses(launch(), "is packed as #tile.interleave<"
+                                "rows_per_tile = 2, columns = 1>"));
+  arguments[0].offset = 8;
+  EXPECT_TRUE(refuses(launch(), "reaches outside its buffer"));
+  weftPackingDestroy(packing);
+}
+
 TEST_F(CApi, TakesLongerStructsWhoseNewMembersAreZero) {
   struct Later {
     WeftArgument known;

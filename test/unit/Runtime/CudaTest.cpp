@@ -1,4 +1,5 @@
 #include "../Bundle/TestSupport.h"
+#include "Bundle/Log.h"
 #include "FakeCuda.h"
 #include "Runtime/Cuda/Open.h"
 
@@ -115,7 +116,8 @@ TEST_F(Cuda, EncodesTensorMapsOfAnyExtents) {
                                     {Expr::extent(0, 1), Expr::extent(0, 0)},
                                     {Expr::stride(0, 0) * 2},
                                     {64, 128},
-                                    128}});
+                                    128,
+                                    2}});
   ASSERT_TRUE(succeeds(launch(0x7000, {100, 72})));
   EXPECT_EQ(fake.launches.back().parameters, Words{0x7000});
   EXPECT_EQ(fake.maps.back().type, 1);
@@ -133,6 +135,78 @@ TEST_F(Cuda, EncodesTensorMapsOfAnyExtents) {
   EXPECT_TRUE(failsWith(
       launch(0x7000, {2, 17}),
       "(extents [17, 2], byte strides [34], box [64, 128], swizzle 128"));
+}
+
+TEST_F(Cuda, MapsWorkspacesByTheirOwnElements) {
+  getVariant().workspaces = {{0}, {Expr::extent(0, 1) * 64}};
+  setParameters({WorkspaceParameter{1},
+                 TensorMapParameter{
+                     1, {16, Expr::extent(0, 1)}, {64}, {16, 8}, 0, 4, true}});
+  for (uint64_t rows : {5, 0}) {
+    ASSERT_TRUE(succeeds(launch(0x7000, {1, static_cast<int64_t>(rows)})));
+    EXPECT_EQ(fake.launches.back().parameters[1],
+              fake.launches.back().parameters[0]);
+    EXPECT_EQ(fake.maps.back().type, 2);
+    EXPECT_EQ(fake.maps.back().extents[1], std::max<uint64_t>(rows, 1));
+  }
+}
+
+TEST_F(Cuda, LaunchesWholeClusters) {
+  static_assert(sizeof(cu::LaunchAttribute) == 72 &&
+                sizeof(cu::LaunchConfig) == 56);
+  getVariant().launches[0].clusterBlocks = Expr::extent(0, 1);
+  EXPECT_TRUE(failsWith(launch(0x7000, {5, 2}), "not whole clusters of 2"));
+  EXPECT_TRUE(failsWith(launch(0x7000, {9, 9}), "9 blocks, not from 1 to 8"));
+  ASSERT_TRUE(succeeds(launch(0x7000, {6, 2})));
+  const FakeCuda::Launched &launched = fake.launches.at(0);
+  EXPECT_EQ(launched.grid, (std::array<unsigned, 3>{6, 2, 1}));
+  EXPECT_EQ(launched.cluster, (std::array<unsigned, 3>{2, 1, 1}));
+  EXPECT_EQ(launched.sharedBytes, 200000U);
+  EXPECT_FALSE(launched.early);
+}
+
+TEST_F(Cuda, StartsEarlyWhereAGraphAllows) {
+  getVariant().launches[0].startsEarly = true;
+  auto startsEarly = [&](bool capturing) {
+    program.reset();
+    fake.capturing = capturing;
+    EXPECT_TRUE(succeeds(launch(0x7000, {1, 1})));
+    return fake.launches.back().early;
+  };
+  EXPECT_TRUE(startsEarly(true));
+  getVariant().workspaces = {{4, true}};
+  EXPECT_FALSE(startsEarly(true));
+  EXPECT_TRUE(startsEarly(false));
+
+  getVariant().workspaces.clear();
+  fake.driverVersion = 12020;
+  std::shared_ptr<Device> owner = device;
+  device = *adoptCudaContext(reinterpret_cast<void *>(*fake.live.begin()),
+                             &fake.driver);
+  EXPECT_FALSE(startsEarly(true));
+  EXPECT_TRUE(startsEarly(false));
+  program.reset();
+  device = owner;
+}
+
+TEST_F(Cuda, ReadsTheLogBeforeFreeingIt) {
+  getVariant().workspaces = {
+      {1024, true, {{true, "first"}, {false, "x", {{ElementType::I32}}}}}};
+  fake.memory = {2, 0, 2, 0, 2, 7};
+  testing::internal::CaptureStdout();
+  Result<unsigned> failed = launch(0x7000, {1, 1});
+  EXPECT_EQ(testing::internal::GetCapturedStdout(), "x 7\n");
+  ASSERT_TRUE(failsWith(failed, "kernel 'kernel': first"));
+  EXPECT_TRUE(isFailedAssertion(failed.error()));
+  EXPECT_EQ(fake.log, (Log{"load general", "allocate 1024", "clear 1024",
+                           "launch", "read 16", "read 24", "free"}));
+
+  fake.memory.clear();
+  EXPECT_TRUE(succeeds(launch(0x7000, {1, 1})));
+  fake.log.clear();
+  fake.capturing = true;
+  EXPECT_TRUE(failsWith(launch(0x7000, {1, 1}), "CUDA graph is captured"));
+  EXPECT_TRUE(fake.log.empty());
 }
 
 TEST_F(Cuda, StartsNothingOfARefusedCall) {

@@ -3,6 +3,7 @@
 #include <bit>
 #include <cstring>
 #include <gtest/gtest.h>
+#include <span>
 
 namespace weft::test {
 namespace {
@@ -56,6 +57,12 @@ void fakeDevices(runtime::CudaDriver &driver) {
   driver.getErrorString = [](int, const char **text) {
     return give(text, "a fake error");
   };
+  driver.driverGetVersion = [](int *version) {
+    return give(version, fake->driverVersion);
+  };
+  driver.streamIsCapturing = [](cu::Handle, int *status) {
+    return inContext() + give(status, fake->capturing ? 1 : 0);
+  };
   driver.deviceGetCount = [](int *count) { return give(count, 1); };
   driver.deviceGet = [](int *device, int ordinal) {
     return give(device, ordinal);
@@ -108,6 +115,13 @@ void fakeMemory(runtime::CudaDriver &driver) {
                           cu::Handle) {
     return note("clear " + std::to_string(bytes));
   };
+  driver.memcpyDtoHAsync = [](void *data, cu::Address, size_t bytes,
+                              cu::Handle) {
+    std::vector<uint32_t> words = fake->memory;
+    words.resize(bytes / sizeof(uint32_t));
+    std::memcpy(data, words.data(), bytes);
+    return note("read " + std::to_string(bytes));
+  };
   driver.memPoolCreate = [](cu::Handle *pool, const cu::PoolProperties *) {
     return outsideCapture() + make(pool);
   };
@@ -151,6 +165,20 @@ void fakeKernels(runtime::CudaDriver &driver) {
       fake->launches.back().parameters.push_back(
           *static_cast<uint64_t *>(parameters[index]));
     return note("launch");
+  };
+  driver.launchKernelEx = [](const cu::LaunchConfig *config,
+                             cu::Handle function, void **parameters, void **) {
+    auto [x, y, z] = config->grid;
+    int code = fake->driver.launchKernel(function, x, y, z, config->block[0], 1,
+                                         1, config->sharedBytes, config->stream,
+                                         parameters, nullptr);
+    for (auto [id, value] :
+         std::span(config->attributes, config->attributeCount))
+      if (id == cu::kLaunchClusterDimension)
+        fake->launches.back().cluster = {value[0], value[1], value[2]};
+      else if (id == cu::kLaunchProgrammaticSerialization)
+        fake->launches.back().early = value[0] != 0;
+    return code;
   };
   driver.tensorMapEncodeTiled =
       [](cu::TensorMap *map, int type, uint32_t rank, void *address,

@@ -26,6 +26,8 @@ struct FakeCuda {
     void *stream;
     /// The first 8 bytes of each parameter. A tensor map's are its address.
     std::vector<uint64_t> parameters;
+    std::array<unsigned, 3> cluster = {1, 1, 1};
+    bool early = false;
   };
 
   struct Encoded {
@@ -37,6 +39,9 @@ struct FakeCuda {
 
   runtime::CudaDriver driver;
   int computeCapability = 90;
+  int driverVersion = 12030;
+  /// What a copy to the host reads, followed by zeros.
+  std::vector<uint32_t> memory;
   size_t parameterCount = 0;
   /// Fails the test on a call that would invalidate a graph capture.
   bool capturing = false;

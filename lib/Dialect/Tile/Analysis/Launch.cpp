@@ -2,6 +2,7 @@
 
 #include "Dialect/Tile/Analysis/Arguments.h"
 #include "Dialect/Tile/Analysis/BulkCopies.h"
+#include "Dialect/Tile/Analysis/Log.h"
 #include "Dialect/Tile/Analysis/Memory.h"
 #include "weft/Dialect/Tile/IR/ThreadOps.h"
 
@@ -28,27 +29,64 @@ static LogicalResult readGeometry(KernelOp kernel, Launch &launch) {
   for (RolesOp roles : kernel.getBody()->getOps<RolesOp>())
     launch.threads += roles.getProducerThreads();
   launch.startsEarly = kernel->hasAttr(kStartsEarlyAttr);
-  if (auto blocks = kernel->getAttrOfType<IntegerAttr>(kClusterAttr))
-    launch.clusterBlocks = blocks.getInt();
   if (auto bytes = kernel->getAttrOfType<IntegerAttr>(kSharedBytesAttr))
     launch.sharedBytes = bytes.getValue().getLimitedValue(UINT32_MAX);
+  auto read = [&](StringRef name, Attribute attribute,
+                  Expr &expr) -> LogicalResult {
+    auto text = dyn_cast<StringAttr>(attribute);
+    Result<Expr> parsed = Expr::parse(text ? text.getValue() : "");
+    if (!parsed)
+      return emitError(kernel.getLoc())
+             << "'" << name << "' is malformed: " << parsed.error().message;
+    expr = *parsed;
+    return success();
+  };
   if (auto grid = kernel->getAttrOfType<ArrayAttr>(kGridAttr))
-    for (auto [blocks, attribute] : llvm::zip(launch.grid, grid)) {
-      auto text = dyn_cast<StringAttr>(attribute);
-      Result<Expr> parsed = Expr::parse(text ? text.getValue() : "");
-      if (!parsed)
-        return emitError(kernel.getLoc())
-               << "'" << kGridAttr
-               << "' is malformed: " << parsed.error().message;
-      blocks = *parsed;
-    }
-  return success();
+    for (auto [blocks, attribute] : llvm::zip(launch.grid, grid))
+      if (failed(read(kGridAttr, attribute, blocks)))
+        return failure();
+  Attribute cluster = kernel->getAttr(kClusterAttr);
+  return cluster ? read(kClusterAttr, cluster, launch.clusterBlocks)
+                 : success();
+}
+
+/// Adds a workspace for each argument that is one, used or not, and returns
+/// their numbers by the arguments'.
+static FailureOr<DenseMap<unsigned, unsigned>>
+addWorkspaces(KernelOp kernel, std::vector<Workspace> &workspaces) {
+  DenseMap<unsigned, unsigned> numbers;
+  for (BlockArgument argument : kernel.getBody()->getArguments()) {
+    auto zeroed = kernel.getArgAttrOfType<BoolAttr>(argument.getArgNumber(),
+                                                    kWorkspaceAttr);
+    if (!zeroed)
+      continue;
+    auto type = dyn_cast<MemRefType>(argument.getType());
+    auto extents = kernel.getArgAttrOfType<ArrayAttr>(argument.getArgNumber(),
+                                                      kExtentsAttr);
+    if (!type || !extents || llvm::size(extents) != type.getRank())
+      return emitError(argument.getLoc())
+             << "a workspace is a memref with '" << kExtentsAttr
+             << "' for each dimension";
+    FailureOr<std::vector<LogSite>> sites = getLogSites(argument);
+    if (failed(sites))
+      return failure();
+    Expr bytes = getElementBytes(type);
+    for (unsigned axis = 0; axis < type.getRank(); ++axis)
+      bytes = getAxisExtent(argument, axis) * bytes;
+    numbers[argument.getArgNumber()] = workspaces.size();
+    workspaces.push_back({bytes, zeroed.getValue(), *sites});
+  }
+  return numbers;
 }
 
 FailureOr<KernelLaunch> getKernelLaunch(KernelOp kernel) {
   FailureOr<Target> target = getTarget(kernel);
   KernelLaunch result;
   if (failed(target) || failed(readGeometry(kernel, result.launch)))
+    return failure();
+
+  auto workspaces = addWorkspaces(kernel, result.workspaces);
+  if (failed(workspaces))
     return failure();
 
   std::vector<Parameter> &parameters = result.launch.parameters;
@@ -58,15 +96,9 @@ FailureOr<KernelLaunch> getKernelLaunch(KernelOp kernel) {
       continue;
     result.argumentSlots[argument] = parameters.size();
     unsigned number = argument.getArgNumber();
-    if (auto zeroed =
-            kernel.getArgAttrOfType<BoolAttr>(number, kWorkspaceAttr)) {
-      parameters.emplace_back(
-          WorkspaceParameter{static_cast<unsigned>(result.workspaces.size())});
-      result.workspaces.push_back(
-          {getAxisExtent(argument, 0) * getAxisStride(argument, 0) *
-               getElementBytes(argument.getType()),
-           zeroed.getValue()});
-    } else if (isa<MemRefType>(argument.getType()))
+    if (workspaces->contains(number))
+      parameters.emplace_back(WorkspaceParameter{workspaces->at(number)});
+    else if (isa<MemRefType>(argument.getType()))
       parameters.emplace_back(BufferParameter{number});
     else if (argument.getType().isIndex())
       parameters.emplace_back(ValueParameter{
@@ -101,6 +133,11 @@ FailureOr<KernelLaunch> getKernelLaunch(KernelOp kernel) {
         << "map " << bulk->map.argument << ' ' << bulk->map.swizzleBytes
         << llvm::interleaved_array(bulk->arrayDims)
         << llvm::interleaved_array(bulk->map.box);
+    if (auto found = workspaces->find(bulk->map.argument);
+        found != workspaces->end()) {
+      bulk->map.argument = found->second;
+      bulk->map.ofWorkspace = true;
+    }
     share(op, key, bulk->map);
     return WalkResult::advance();
   });

@@ -1,5 +1,7 @@
 #include "Dialect/Tile/Analysis/Signature.h"
 
+#include "Dialect/Tile/Analysis/ElementTypes.h"
+#include "Dialect/Tile/Analysis/Log.h"
 #include "Dialect/Tile/Analysis/Memory.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -156,6 +158,8 @@ std::optional<Expr> HostTranslator::translate(Value value) {
                  : scalar;
     }
     Operation *op = value.getDefiningOp();
+    if (auto known = dyn_cast<HostValueOp>(op))
+      return *Expr::parse(known.getExpression());
     if (auto extent = dyn_cast<memref::DimOp>(op)) {
       std::optional<int64_t> dim = extent.getConstantIndex();
       if (!dim || *dim < 0 ||
@@ -205,35 +209,11 @@ std::optional<Expr> tryHostExpr(OpFoldResult value) {
   return translator.translate(cast<Value>(value));
 }
 
-static ElementType getElementType(Type type, bool isUnsigned) {
-  using enum ElementType;
-  if (type.isIndex())
-    return I64;
-  if (type.isFloat(8))
-    return isa<Float8E5M2Type>(type) ? F8E5M2 : F8E4M3;
-  if (isa<FloatType>(type))
-    return type.isF16() ? F16 : type.isBF16() ? BF16 : type.isF32() ? F32 : F64;
-  switch (type.getIntOrFloatBitWidth()) {
-  case 1:
-    return Bool;
-  case 4:
-    return isUnsigned ? U4 : I4;
-  case 8:
-    return isUnsigned ? U8 : I8;
-  case 16:
-    return isUnsigned ? U16 : I16;
-  case 32:
-    return isUnsigned ? U32 : I32;
-  default:
-    return isUnsigned ? U64 : I64;
-  }
-}
-
 static Argument describeArgument(KernelOp kernel, BlockArgument value) {
   unsigned index = value.getArgNumber();
   Argument argument;
   argument.name = kernel.getArgumentName(index);
-  argument.type = getElementType(
+  argument.type = toElementType(
       getElementTypeOrSelf(value),
       kernel.getArgAttr(index, KernelOp::kUnsignedAttr) != nullptr);
   auto memory = dyn_cast<MemRefType>(value.getType());
@@ -260,6 +240,8 @@ static Argument describeArgument(KernelOp kernel, BlockArgument value) {
 
 static LogicalResult addRequirements(KernelOp kernel, Signature &signature) {
   for (auto check : kernel.getBody()->getOps<cf::AssertOp>()) {
+    if (!isHostAssertion(check))
+      continue;
     FailureOr<Expr> condition =
         getHostExpr(check.getArg(), check, "an assertion's condition");
     if (failed(condition))

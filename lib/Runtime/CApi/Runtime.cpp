@@ -1,104 +1,22 @@
-// The C API: checks what C can't, and lets no exception out.
+// weft-c/Runtime.h, which checks what C can't.
 
-#include "weft-c/Runtime.h"
-
+#include "Bundle/BundleFile.h"
 #include "Bundle/CallCheck.h"
 #include "Bundle/Serialization.h"
+#include "Runtime/CApi/Handles.h"
 #include "Runtime/Cuda/Open.h"
 #include "Runtime/Vulkan/Open.h"
 
 #include <algorithm>
-#include <cerrno>
-#include <cstdio>
 #include <cstring>
-#include <system_error>
 
 using namespace weft;
 using namespace weft::runtime;
-
-struct WeftDevice {
-  std::shared_ptr<Device> object;
-};
-struct WeftBuffer {
-  std::shared_ptr<Buffer> object;
-};
-struct WeftQueue {
-  std::unique_ptr<Queue> object;
-};
-struct WeftKernel {
-  Program *program;
-  unsigned index;
-};
-struct WeftProgram {
-  std::shared_ptr<Program> object;
-  std::vector<WeftKernel> kernels;
-};
 
 static_assert(WeftTypeF64 == static_cast<int>(ElementType::F64) &&
               WeftTypeF64 + 1 == kElementTypes.size());
 
 namespace {
-
-thread_local std::string lastError;
-/// Reporting that the heap is exhausted must not need the heap.
-thread_local const char *lastErrorText = "";
-
-struct Required {
-  const void *pointer;
-  const char *name;
-};
-
-/// Runs `body` once no required pointer is null, and records its failure.
-template <typename Body>
-WeftStatus guard(std::initializer_list<Required> required, Body body) noexcept {
-  try {
-    const auto *missing =
-        std::ranges::find(required, nullptr, &Required::pointer);
-    Status status = missing == required.end()
-                        ? body()
-                        : makeError("'", missing->name, "' is null");
-    if (status)
-      return WeftSuccess;
-    lastError = status.error().message;
-    lastErrorText = lastError.c_str();
-    if (isOutOfMemory(status.error()))
-      return WeftOutOfMemory;
-    return isDriverFailure(status.error()) ? WeftDriverFailure : WeftRefused;
-  } catch (const std::bad_alloc &) {
-    lastErrorText = "out of memory: the host's heap is exhausted";
-    return WeftOutOfMemory;
-  } catch (...) {
-    lastErrorText = "driver failure: an exception reached the C API";
-    return WeftDriverFailure;
-  }
-}
-
-/// Runs `make`, and hands its object to the caller; or null, if it fails.
-template <typename Handle, typename Make>
-WeftStatus create(Handle **out, std::initializer_list<Required> required,
-                  Make make) noexcept {
-  if (out)
-    *out = nullptr;
-  return guard(required, [&]() -> Status {
-    if (!out)
-      return makeError("the pointer for the result is null");
-    auto object = make();
-    if (!object)
-      return object.error();
-    auto handle = std::make_unique<Handle>(Handle{std::move(*object)});
-    if constexpr (std::is_same_v<Handle, WeftProgram>)
-      for (unsigned index = 0;
-           index < handle->object->getBundle().kernels.size(); ++index)
-        handle->kernels.push_back({handle->object.get(), index});
-    *out = handle.release();
-    return {};
-  });
-}
-
-/// `data` may be null only if it has no bytes.
-Required requireData(const void *data, size_t size) {
-  return {size == 0 ? "" : data, "data"};
-}
 
 /// A caller built with a later header may pass a longer struct, if it uses none
 /// of the later members.
@@ -126,6 +44,8 @@ Status convertArray(const Device &device, const WeftArgument &given,
                        {given.shape, given.rank}, given.offset);
   if (given.strides)
     std::copy_n(given.strides, given.rank, array.strides.begin());
+  if (given.packing)
+    array.packing = &given.packing->object;
   if (given.buffer ? &given.buffer->object->getDevice() != &device
                    : device.getInfo().api != Api::Cuda && !array.isEmpty())
     return makeError("is not in a buffer of this device");
@@ -168,27 +88,6 @@ Status launch(Queue &queue, const WeftKernel &kernel, const WeftArgument *given,
   return variant ? Status() : variant.error();
 }
 
-Result<Bundle> readBundleFile(const char *path) {
-  auto close = [](FILE *file) { (void)std::fclose(file); };
-  std::unique_ptr<FILE, decltype(close)> file(std::fopen(path, "rb"));
-  std::string bytes;
-  std::array<char, 1 << 14> piece = {};
-  // Stops early in a file that `readBundle` will refuse, which may be endless.
-  while (file && std::feof(file.get()) == 0 && std::ferror(file.get()) == 0) {
-    bytes.append(piece.data(),
-                 std::fread(piece.data(), 1, piece.size(), file.get()));
-    if (!hasBundleMagic(bytes) || bytes.size() > kMaxBundleBytes)
-      break;
-  }
-  if (!file || std::ferror(file.get()) != 0)
-    return makeError("can't read '", path,
-                     "': ", std::generic_category().message(errno));
-  Result<Bundle> bundle = readBundle(bytes);
-  if (!bundle)
-    return makeError("'", path, "': ", bundle.error().message);
-  return bundle;
-}
-
 Result<std::shared_ptr<Program>> loadProgram(WeftDevice *device,
                                              Result<Bundle> bundle) {
   if (!bundle)
@@ -197,8 +96,6 @@ Result<std::shared_ptr<Program>> loadProgram(WeftDevice *device,
 }
 
 } // namespace
-
-const char *weftGetLastError() { return lastErrorText; }
 
 WeftStatus weftDeviceOpen(const char *name, WeftDevice **device) {
   return create(device, {}, [&] { return openDevice(name ? name : ""); });
@@ -314,6 +211,21 @@ WeftStatus weftProgramFindKernel(WeftProgram *program, const char *name,
                  return index ? Status() : index.error();
                });
 }
+
+WeftStatus weftPackingCreate(int64_t rowsPerTile, int64_t columns,
+                             const char *order, int64_t bias,
+                             WeftPacking **packing) {
+  return create(packing, {}, [&]() -> Result<Interleave> {
+    if (!order)
+      return Interleave::get(rowsPerTile, columns, std::nullopt, bias);
+    Result<Layout> parsed = Layout::parse(order);
+    if (!parsed)
+      return makeError("'order' is not a layout: ", parsed.error().message);
+    return Interleave::get(rowsPerTile, columns, *parsed, bias);
+  });
+}
+
+void weftPackingDestroy(WeftPacking *packing) { delete packing; }
 
 WeftStatus weftQueueCreate(WeftDevice *device, WeftQueue **queue) {
   return create(queue, {{device, "device"}},

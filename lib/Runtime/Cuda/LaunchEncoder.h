@@ -1,0 +1,56 @@
+// The grid and the parameters of one launch, as the driver takes them.
+
+#ifndef WEFT_LIB_RUNTIME_CUDA_LAUNCHENCODER_H
+#define WEFT_LIB_RUNTIME_CUDA_LAUNCHENCODER_H
+
+#include "Runtime/Call.h"
+#include "Runtime/Cuda/CudaDevice.h"
+
+namespace weft::runtime {
+
+class LaunchEncoder {
+public:
+  LaunchEncoder(const CudaDevice &device, const Call &call,
+                const WorkspaceLayout &layout, cu::Address workspaces)
+      : device(device), call(call), layout(layout), workspaces(workspaces) {}
+
+  Status encode(const Launch &launch);
+  /// Starts what was last encoded, unless it has no blocks. If `early`, it may
+  /// overlap the launch before it.
+  Status start(const Launch &launch, cu::Handle function, cu::Handle stream,
+               bool early);
+
+private:
+  struct MapGeometry {
+    cu::Address address = 0;
+    std::array<uint64_t, kMaxTensorMapRank> extents = {};
+    std::array<uint64_t, kMaxTensorMapRank> strides = {};
+  };
+
+  Status addWord(uint64_t value);
+  Status add(const BufferParameter &buffer);
+  Status add(const WorkspaceParameter &workspace);
+  Status add(const ScalarParameter &scalar);
+  Status add(const ValueParameter &parameter);
+  Status add(const TensorMapParameter &map);
+  Status evaluate(const TensorMapParameter &map, MapGeometry &geometry) const;
+  cu::Address getPlaceholder(unsigned argument) const;
+
+  // These three are filled as they are used; clearing them would slow a launch.
+  std::array<cu::TensorMap, kMaxTensorMaps> maps;
+  std::array<uint64_t, kMaxParameters> words;
+  std::array<void *, kMaxParameters> pointers;
+
+  const CudaDevice &device;
+  const Call &call;
+  const WorkspaceLayout &layout;
+  cu::Address workspaces;
+  Grid grid = {};
+  unsigned clusterBlocks = 1;
+  unsigned count = 0;
+  unsigned mapCount = 0;
+};
+
+} // namespace weft::runtime
+
+#endif // WEFT_LIB_RUNTIME_CUDA_LAUNCHENCODER_H
