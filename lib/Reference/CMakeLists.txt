@@ -1,5 +1,7 @@
 weft_library(WeftInterpreter
+  Accesses.cpp
   Checker.cpp
+  Combine.cpp
   Element.cpp
   FloatFormat.cpp
   FloatOps.cpp
@@ -8,9 +10,11 @@ weft_library(WeftInterpreter
   MathOps.cpp
   Memory.cpp
   Mma.cpp
+  Polynomial.cpp
   Reference.cpp
   Sampler.cpp
   Tile.cpp
+  Updates.cpp
   LINK WeftBundle)
 # Checks must be quick in any build type, and must round exactly as written.
 target_compile_options(WeftInterpreter PRIVATE -O2 -ffp-contract=off)

@@ -3,6 +3,7 @@
 #include "Bundle/CallCheck.h"
 #include "Reference/Interpreter.h"
 #include "Reference/Sampler.h"
+#include "Reference/Updates.h"
 
 #include <iomanip>
 #include <unordered_map>
@@ -60,15 +61,19 @@ bool allows(const Element &expected, uint64_t bits, ScalarType type) {
   return expected.real.contains(found);
 }
 
+/// For each argument.
+using Survey = std::vector<AtomicLog>;
+
 /// Reads the arguments as they were, and holds each tile's stores until the
 /// tile ends. Tiles don't see each other's stores, so any may be left out.
+/// Atomics are compared at the end, and only if none was.
 class Checker : public Memory {
 public:
   Checker(const Program &program, Arguments before, Arguments after,
-          const CheckOptions &options)
+          const CheckOptions &options, const Survey *survey)
       : program(program), options(options),
         rules(options.api == Api::Vulkan ? Rules::Vulkan : Rules::Cuda),
-        before(before), arrays(before.size()) {
+        before(before), arrays(before.size()), survey(survey) {
     for (unsigned i = 0; i < arrays.size(); ++i) {
       if (!std::holds_alternative<Array>(before[i]))
         continue;
@@ -90,7 +95,8 @@ public:
     if (Status status = interpret(program, before, *this, rules, walk); !status)
       return status.error();
     compareStores();
-    if (summary.tilesChecked == summary.tiles)
+    compareUpdates();
+    if (isComplete())
       compareUnstored();
     if (mismatches == 0)
       return summary;
@@ -103,8 +109,23 @@ public:
         mismatches == 1 ? "is" : "are", " wrong");
   }
 
+  /// What the atomics did, if some old value may have been another.
+  std::optional<Survey> takeSurvey() {
+    Survey taken;
+    bool isNeeded = false;
+    for (ArrayState &array : arrays) {
+      array.atomics.finish(isComplete());
+      isNeeded |= array.atomics.needsSurvey();
+      taken.push_back(std::move(array.atomics));
+    }
+    return isNeeded ? std::optional(std::move(taken)) : std::nullopt;
+  }
+
   Element read(unsigned argument, Position position) override {
     const ArrayState &array = arrays[argument];
+    if (const Updates *updates =
+            arrays[array.owner].atomics.find(position.index))
+      return updates->getTotal();
     const auto &stores = arrays[array.owner].stores;
     if (!stores.empty())
       if (auto found = stores.find(position.index); found != stores.end())
@@ -114,8 +135,39 @@ public:
 
   void write(unsigned argument, Position position,
              const Element &element) override {
-    arrays[arrays[argument].owner].stores[position.index] = element;
+    ArrayState &array = arrays[arrays[argument].owner];
+    array.stores[position.index] = element;
+    if (!array.choices.empty())
+      array.choices.erase(position.index);
+    array.atomics.erase(position.index);
   }
+
+  void writeAny(unsigned argument, Position position,
+                std::span<const Element> choices) override {
+    ArrayState &array = arrays[arrays[argument].owner];
+    Element any = choices.back();
+    for (const Element &choice : choices)
+      any = cover(any, choice, array.type);
+    write(argument, position, any);
+    array.choices[position.index].assign(choices.begin(), choices.end());
+  }
+
+  void update(unsigned argument, const Instruction &op,
+              std::span<const Place> places, const Tile &values,
+              Tile *old) override {
+    unsigned owner = arrays[argument].owner;
+    ArrayState &array = arrays[owner];
+    array.atomics.record({op, rules, summary.tilesChecked, places, values}, old,
+                         survey ? &(*survey)[owner] : nullptr,
+                         [&](Position position) {
+                           Element initial = read(argument, position);
+                           array.stores.erase(position.index);
+                           array.choices.erase(position.index);
+                           return initial;
+                         });
+  }
+
+  void print(std::string_view) override {}
 
 private:
   struct ArrayState {
@@ -126,6 +178,9 @@ private:
     unsigned owner = 0;
     /// The running tile's, by row-major index.
     std::unordered_map<uint64_t, Element> stores;
+    /// Of those that a scatter stored several times.
+    std::unordered_map<uint64_t, std::vector<Element>> choices;
+    AtomicLog atomics;
     std::vector<bool> everStored;
   };
 
@@ -149,12 +204,17 @@ private:
           array.after->isEmpty() ? 0 : countElements(array.after->getShape()));
   }
 
+  bool isComplete() const { return summary.tilesChecked == summary.tiles; }
+
   Status sample(const Shape &counts, const RunTile &runTile) {
     summary.tiles = countElements(counts);
     summary.tilesChecked = 0;
     Sampler sampler(counts, options.seed);
     uint64_t work = 0;
-    while (work < options.workBudget || !sampler.hasGivenMinimum()) {
+    // An atomic's result can be checked only after every tile.
+    constexpr uint64_t kAtomicsFactor = 8;
+    uint64_t factor = program.hasAtomics ? kAtomicsFactor : 1;
+    while (work / factor < options.workBudget || !sampler.hasGivenMinimum()) {
       std::optional<int64_t> tile = sampler.next();
       if (!tile)
         break;
@@ -178,9 +238,17 @@ private:
 
   void compare(unsigned argument, uint64_t index, Element expected) {
     const ArrayState &array = arrays[argument];
-    if (array.type.format)
-      expected.real = roundStrictly(expected.real, *array.type.format);
+    auto round = [&](Element x) -> Element {
+      return array.type.format ? roundStrictly(x.real, *array.type.format) : x;
+    };
     uint64_t found = readAtIndex(*array.after, index);
+    if (auto any = array.choices.find(index); any != array.choices.end()) {
+      auto chosen = std::ranges::find_if(any->second, [&](const Element &x) {
+        return allows(round(x), found, array.type);
+      });
+      expected = chosen == any->second.end() ? any->second.back() : *chosen;
+    }
+    expected = round(expected);
     double bound = getBound(expected, array.type);
     ++summary.elementsChecked;
     summary.elementsUnbounded += std::isinf(bound);
@@ -204,6 +272,18 @@ private:
         array.everStored[index] = true;
       }
       array.stores.clear();
+      array.choices.clear();
+    }
+  }
+
+  void compareUpdates() {
+    for (unsigned argument = 0; argument < arrays.size(); ++argument) {
+      ArrayState &array = arrays[argument];
+      array.atomics.forEach([&](uint64_t index, const Element &total) {
+        compare(argument, index,
+                isComplete() ? total : makeUnbounded(total, array.type));
+        array.everStored[index] = true;
+      });
     }
   }
 
@@ -232,6 +312,8 @@ private:
   Rules rules;
   Arguments before;
   std::vector<ArrayState> arrays;
+  /// Of an earlier pass, if any.
+  const Survey *survey;
   CheckSummary summary;
   int64_t mismatches = 0;
   Mismatch first;
@@ -264,7 +346,23 @@ Result<CheckSummary> check(const Program &program, Arguments before,
                            " has another type, shape or scalar value before "
                            "the run than after it");
   }
-  return Checker(program, before, after, options).run();
+  // The first pass takes each tile to be alone with its atomics. If old values
+  // may differ, the second bounds them by what the first saw. If that changes
+  // the updates, the third leaves them unbounded.
+  std::optional<Survey> survey;
+  for (unsigned pass = 0;; ++pass) {
+    Checker checker(program, before, after, options,
+                    survey ? &*survey : nullptr);
+    Result<CheckSummary> summary = checker.run();
+    std::optional<Survey> next = checker.takeSurvey();
+    if (!next || pass == 2 || (survey && *next == *survey))
+      return summary;
+    if (survey)
+      for (AtomicLog &log : *survey)
+        log.distrust();
+    else
+      survey = std::move(next);
+  }
 }
 
 } // namespace weft::reference

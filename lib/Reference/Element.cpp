@@ -28,6 +28,19 @@ Real cover(Real x, const Real &other) {
   return {x.value, std::min(x.low, other.low), std::max(x.high, other.high)};
 }
 
+Element cover(const Element &x, const Element &other, ScalarType type) {
+  if (type.format)
+    return cover(x.real, other.real);
+  return Integer{x.integer.value, std::min(x.integer.low, other.integer.low),
+                 std::max(x.integer.high, other.integer.high)};
+}
+
+Element makeUnbounded(const Element &x, ScalarType type) {
+  if (type.format)
+    return Real::unbounded(x.real.value);
+  return Integer::unbounded(x.integer.value, type.width);
+}
+
 Real allowFlush(Real x, const FloatFormat &format) {
   // No device computes in 8-bit floats, so none flushes them.
   if (format.getWidth() == 8)

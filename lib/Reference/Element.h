@@ -36,6 +36,13 @@ struct Real {
   bool isUnbounded() const { return low == -INFINITY && high == INFINITY; }
   bool contains(double x) const { return low <= x && x <= high; }
   double getRadius() const;
+  /// The greatest magnitude that a device may have.
+  double getReach() const { return std::max(std::abs(low), std::abs(high)); }
+  bool isExactInteger() const {
+    // The cast is much quicker than `trunc`, and larger values are never small.
+    return isExact() && std::abs(value) <= 0x1p53 &&
+           static_cast<int64_t>(value) == value;
+  }
 
   double value, low, high;
 };
@@ -77,6 +84,9 @@ uint64_t encode(const Element &element, ScalarType type);
 
 /// `x`, widened so that a device may also give `other`.
 Real cover(Real x, const Real &other);
+Element cover(const Element &x, const Element &other, ScalarType type);
+/// `x`'s value, with any other allowed.
+Element makeUnbounded(const Element &x, ScalarType type);
 /// Widens `x` to zero if it may be subnormal.
 Real allowFlush(Real x, const FloatFormat &format);
 /// Rounds the value and both ends, allowing nothing more.

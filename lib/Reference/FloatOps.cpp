@@ -28,11 +28,13 @@ Real add(const Real &a, const Real &b, const FloatFormat &format, Rules rules) {
   return roundResult(applyMonotonic(sum, a, b), format, rules);
 }
 
-/// A device may fuse the product into a later sum, and so never round it.
+/// A product that may fuse into a later sum may never be rounded.
 Real multiply(const Real &a, const Real &b, const FloatFormat &format,
-              Rules rules) {
+              Rules rules, bool mayFuse) {
   // Exact unless the format is f64.
   Real product = applyMonotonic(std::multiplies<>(), a, b);
+  if (!mayFuse)
+    return roundResult(product, format, rules);
   if (isDouble(format) && std::isfinite(product.value) &&
       (!product.isExact() || std::fma(a.value, b.value, -product.value) != 0)) {
     product.low = std::nextafter(product.low, -INFINITY);
@@ -49,7 +51,12 @@ Real multiplyAdd(const Real &a, const Real &b, const Real &c,
   Real once = roundResult(applyMonotonic(fused, a, b, c), format, rules);
   if (rules != Rules::Vulkan)
     return once;
-  return cover(once, add(multiply(a, b, format, rules), c, format, rules));
+  const FloatFormat &single = FloatFormat::get(ElementType::F32);
+  if (format.getWidth() < 32)
+    once = cover(
+        once, roundResult(multiplyAdd(a, b, c, single, rules), format, rules));
+  Real product = multiply(a, b, format, rules, /*mayFuse=*/true);
+  return cover(once, add(product, c, format, rules));
 }
 
 Real negate(const Real &x) { return {-x.value, -x.high, -x.low}; }
@@ -70,15 +77,25 @@ Element subtractOp(const OpInfo &op, const Element *x) {
 }
 
 Element multiplyOp(const OpInfo &op, const Element *x) {
-  return multiply(x[0].real, x[1].real, *op.result.format, op.rules);
+  return multiply(x[0].real, x[1].real, *op.result.format, op.rules,
+                  op.mayContract);
 }
 
 Element divideOp(const OpInfo &op, const Element *x) {
   Real quotient = applyMonotonic(std::divides<>(), x[0].real, x[1].real);
   if (!x[1].real.isExact() && x[1].real.contains(0))
     quotient = Real::unbounded(quotient.value);
-  if (op.rules == Rules::Vulkan)
+  if (op.rules == Rules::Vulkan || op.mayApproximate)
     quotient = allowError(op, quotient, 2.5);
+  // A quick division multiplies by a reciprocal, which may not be normal.
+  if (op.mayApproximate && !isDouble(*op.result.format)) {
+    const FloatFormat &single = FloatFormat::get(ElementType::F32);
+    const Real &divisor = x[1].real;
+    if (divisor.getReach() > 1 / single.minNormal)
+      quotient = cover(quotient, Real::exact(x[0].real.value * 0));
+    else if (divisor.value != 0 && std::abs(divisor.value) < single.minNormal)
+      quotient = Real::unbounded(quotient.value);
+  }
   return roundResult(quotient, *op.result.format, op.rules);
 }
 
@@ -90,18 +107,21 @@ Element remainderOp(const OpInfo &op, const Element *x) {
 }
 
 Element mathFmaOp(const OpInfo &op, const Element *x) {
-  return multiplyAdd(x[0].real, x[1].real, x[2].real, *op.result.format,
-                     op.rules);
+  const FloatFormat &format = *op.result.format;
+  const FloatFormat &working =
+      format.getWidth() == 8 ? FloatFormat::get(ElementType::F32) : format;
+  Real result = multiplyAdd(x[0].real, x[1].real, x[2].real, working, op.rules);
+  return &working == &format ? result : roundResult(result, format, op.rules);
 }
 
 const FloatFormat &getWorkingFormat(const OpInfo &op) {
-  const FloatFormat &half = FloatFormat::get(ElementType::F16);
-  bool fitsHalf = true;
+  const FloatFormat &half = *op.result.format;
+  bool fitsHalf = half.getWidth() == 16;
   for (ScalarType type :
        {op.operands[0], op.operands[1], op.operands[2], op.result}) {
     if (type.format && isDouble(*type.format))
       return *type.format;
-    fitsHalf &= type.format ? type.format == &half : type.width <= 8;
+    fitsHalf &= type.format == &half || type.width <= 8;
   }
   return fitsHalf ? half : FloatFormat::get(ElementType::F32);
 }
@@ -110,7 +130,8 @@ Element tileFmaOp(const OpInfo &op, const Element *x) {
   const FloatFormat &working = getWorkingFormat(op);
   auto convert = [&](unsigned i) {
     if (op.operands[i].format)
-      return x[i].real;
+      return op.rules == Rules::Vulkan ? allowFlush(x[i].real, working)
+                                       : x[i].real;
     return roundStrictly(
         toReal(x[i].integer, op.operands[i].width, op.isUnsigned[i], working),
         working);
@@ -239,6 +260,29 @@ Element toIntegerOp(const OpInfo &op, const Element *x) {
   return result;
 }
 
+Element saturateOp(const OpInfo &op, const Element *x) {
+  ScalarType from = op.operands[0], to = op.result;
+  Real real = from.format ? getRoundedOperand(op, x)
+                          : toReal(x[0].integer, from.width, op.isUnsigned[0],
+                                   *to.format);
+  if (to.format) {
+    double most = to.format->maxFinite;
+    auto clamp = [&](double v) { return std::clamp(v, -most, most); };
+    return roundResult(applyMonotonic(clamp, real), *to.format, op.rules);
+  }
+  __int128 limit = __int128{1} << (to.width - !op.isResultUnsigned);
+  auto convert = [&](double v) {
+    auto whole = static_cast<__int128>(
+        std::isnan(v) ? 0 : std::clamp(v, -0x1p65, 0x1p65));
+    return signExtend(
+        std::clamp(whole, op.isResultUnsigned ? 0 : -limit, limit - 1),
+        to.width);
+  };
+  Integer result{convert(real.value), convert(real.low), convert(real.high)};
+  return result.low > result.high ? Integer::unbounded(result.value, to.width)
+                                  : result;
+}
+
 Element bitcastOp(const OpInfo &op, const Element *x) {
   Element result = decode(encode(x[0], op.operands[0]), op.result, op.rules);
   if (op.operands[0].format
@@ -278,6 +322,7 @@ constexpr PointwiseOp kOps[] = {
     {"math.isinf", classifyOp<false, true, false>},
     {"math.isnan", classifyOp<true, false, false>},
     {"tile.fma", tileFmaOp},
+    {"tile.saturate", saturateOp},
 };
 
 } // namespace

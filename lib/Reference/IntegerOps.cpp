@@ -110,6 +110,12 @@ Outcome multiplyAdd(const Inputs &in) {
   return product + in.asMarked(2);
 }
 
+Outcome saturate(const Inputs &in) {
+  bool isUnsigned = in.op.isResultUnsigned;
+  Wide limit = Wide{1} << (in.op.result.width - !isUnsigned);
+  return std::clamp(in.asMarked(0), isUnsigned ? 0 : -limit, limit - 1);
+}
+
 template <Getter Get, Rounding Mode>
 Outcome divide(const Inputs &in) {
   Wide a = (in.*Get)(0), b = (in.*Get)(1);
@@ -165,14 +171,12 @@ Outcome countOnes(const Inputs &in) {
   return std::popcount<uint64_t>(in.asUnsigned(0));
 }
 
-Element select(const OpInfo &, const Element *operands) {
+Element select(const OpInfo &op, const Element *operands) {
   const Integer &condition = operands[0].integer;
-  Integer taken = operands[condition.value ? 1 : 2].integer;
-  const Integer &other = operands[condition.value ? 2 : 1].integer;
-  if (condition.isExact())
-    return taken;
-  return Integer{taken.value, std::min(taken.low, other.low),
-                 std::max(taken.high, other.high)};
+  const Element &taken = operands[condition.value ? 1 : 2];
+  return condition.isExact()
+             ? taken
+             : cover(taken, operands[condition.value ? 2 : 1], op.result);
 }
 
 constexpr PointwiseOp kOps[] = {
@@ -212,6 +216,7 @@ constexpr PointwiseOp kOps[] = {
     {"math.ctpop", enumerate<countOnes>},
     {"math.cttz", enumerate<countTrailingZeros>},
     {"tile.fma", enumerate<multiplyAdd>},
+    {"tile.saturate", enumerate<saturate>},
 };
 
 } // namespace

@@ -1,55 +1,19 @@
 #include "Reference/Interpreter.h"
 
+#include "Reference/Accesses.h"
+#include "Reference/Combine.h"
 #include "Reference/Mma.h"
-
-#include <memory>
-#include <variant>
 
 namespace weft::reference {
 namespace {
 
-/// What an instruction and one element of it cost, against a multiply-add.
-constexpr uint64_t kInstructionWork = 256;
-constexpr uint64_t kElementWork = 24;
-
-using Value =
-    std::variant<std::shared_ptr<const Tile>, std::shared_ptr<const View>>;
 using Registers = std::span<const Register>;
-using Numbers = std::vector<int64_t>;
 
-/// Visits the elements of a tile at `start` that lie in `view`.
-template <typename Visit>
-void forEachInside(const View &view, std::span<const int64_t> start,
-                   const Shape &shape, Visit visit) {
-  if (view.missing)
-    return;
-  Shape padded(view.dims.size() - shape.size(), 1);
-  padded.insert(padded.end(), shape.begin(), shape.end());
-  Shape index(padded.size());
-  int64_t count = 0;
-  do {
-    Position position = view.origin;
-    bool inside = true;
-    for (size_t dim = 0; dim < index.size(); ++dim) {
-      // A sum that is negative or overflows is at least 2^63, and so outside.
-      uint64_t coordinate = static_cast<uint64_t>(start[dim]) + index[dim];
-      inside &= coordinate < static_cast<uint64_t>(view.dims[dim].extent);
-      position.move(view.dims[dim].step, coordinate);
-    }
-    if (inside && view.nested)
-      position.offset = getOffset(*view.nested, position.index);
-    if (inside)
-      visit(count, position);
-    ++count;
-  } while (nextIndex(index, padded));
-}
-
-class Interpreter {
+class Interpreter : Frame {
 public:
   Interpreter(const Program &program, Memory &memory, Rules rules,
               const WalkTiles &walk)
-      : program(program), memory(memory), rules(rules), walk(walk),
-        values(program.types.size()) {}
+      : Frame(program, rules), memory(memory), walk(walk) {}
 
   Status run(std::span<const CallArgument> arguments) {
     for (unsigned i = 0; i < arguments.size(); ++i) {
@@ -60,19 +24,11 @@ public:
       else
         setScalar(argument, std::get<Scalar>(arguments[i]).getZeroExtended());
     }
-    return run(program.body);
+    Status status = run(program.body);
+    return assertions ? status : assertions;
   }
 
 private:
-  const ValueType &getType(Register r) const { return program.types[r]; }
-  const Tile &getTile(Register r) const { return *std::get<0>(values[r]); }
-  const View &getView(Register r) const { return *std::get<1>(values[r]); }
-
-  void set(Register r, Tile tile) {
-    work += kElementWork * tile.elements.size();
-    values[r] = std::make_shared<Tile>(std::move(tile));
-  }
-
   void setScalar(Register r, uint64_t bits) {
     set(r, {{decode(bits, getType(r).element, rules)}});
   }
@@ -92,10 +48,7 @@ private:
     for (Register r : registers) {
       const Integer &x = getTile(r).elements.front().integer;
       if (!x.isExact())
-        return makeError(op.origin, "depends on an integer that is undefined "
-                                    "or that rounding may change, "
-                                    "so no one result is right; choose between "
-                                    "values with arith.select");
+        return refuseUncertain(op);
       numbers.push_back(x.value);
     }
     return numbers;
@@ -116,10 +69,10 @@ private:
   Registers getDecidingOperands(const Instruction &op) const {
     Registers operands = op.operands;
     switch (op.opcode) {
-    case Opcode::Assert:
     case Opcode::If:
       return operands.first(1);
     case Opcode::Dim:
+    case Opcode::Slice:
     case Opcode::View:
       return operands.subspan(1);
     case Opcode::For:
@@ -128,6 +81,7 @@ private:
       return operands;
     case Opcode::Load:
       return operands.subspan(1, getView(operands[0]).dims.size());
+    case Opcode::Insert:
     case Opcode::Store:
       return operands.subspan(2);
     default:
@@ -139,9 +93,8 @@ private:
   Status run(const Instruction &op, const Numbers &numbers) {
     const std::vector<Register> &in = op.operands;
     switch (op.opcode) {
-    case Opcode::Assert:
-      return numbers[0] ? Status()
-                        : makeError(op.origin, "failed: ", op.message);
+    case Opcode::Atomic:
+      return runAtomic(*this, memory, op);
     case Opcode::Dim:
       return runDim(op, numbers[0]);
     case Opcode::For:
@@ -151,13 +104,41 @@ private:
     case Opcode::If:
       return runIf(op, numbers[0] != 0);
     case Opcode::Load:
-      return runLoad(op, numbers);
+      return runLoad(*this, memory, op, numbers);
+    case Opcode::Gather:
+      return runGather(*this, memory, op);
+    case Opcode::Scatter:
+      return runScatter(*this, memory, op);
     case Opcode::While:
       return runWhile(op);
     case Opcode::Alloc:
       work += kElementWork * countElements(op.numbers);
       values[op.results[0]] =
           std::make_shared<View>(View::allocate(op.numbers));
+      break;
+    case Opcode::Assert:
+      // As on a device, the kernel goes on.
+      if (assertions && getTile(in[0]).elements.front().integer.low == 0)
+        assertions = makeError(op.origin, "failed: ", op.message);
+      break;
+    case Opcode::Concat:
+      runConcat(op);
+      break;
+    case Opcode::Insert:
+      runInsert(op, numbers);
+      break;
+    case Opcode::Iota:
+      runIota(op);
+      break;
+    case Opcode::Print:
+      runPrint(op);
+      break;
+    case Opcode::Reduce:
+    case Opcode::Scan:
+      runCombiner(*this, op);
+      break;
+    case Opcode::Slice:
+      runSlice(op, numbers);
       break;
     case Opcode::Broadcast:
       set(op.results[0], broadcast(getTile(in[0]), getType(in[0]).shape,
@@ -176,7 +157,7 @@ private:
       runPointwise(op);
       break;
     case Opcode::Store:
-      runStore(op, numbers);
+      runStore(*this, memory, op, numbers);
       break;
     case Opcode::Transpose:
       set(op.results[0],
@@ -216,71 +197,62 @@ private:
         source.select(bounds, numbers.first(rank), numbers.subspan(rank)));
   }
 
-  Status runLoad(const Instruction &op, const Numbers &start) {
-    const View &view = getView(op.operands[0]);
+  void runSlice(const Instruction &op, const Numbers &start) {
     const ValueType &type = getType(op.results[0]);
-    bool hasPadding = op.operands.size() > start.size() + 1;
-    Tile tile;
-    tile.elements.assign(countElements(type.shape),
-                         hasPadding
-                             ? getTile(op.operands.back()).elements.front()
-                             : decode(0, type.element, rules));
-    Status status;
-    forEachInside(view, start, type.shape, [&](int64_t i, Position position) {
-      if (!view.scratch) {
-        tile.elements[i] = memory.read(view.argument, position);
-        return;
-      }
-      const Scratch::Slot &slot = view.scratch->slots[position.index];
-      if (slot.writer == 0 || slot.writer == iteration)
-        tile.elements[i] = slot.element;
-      else if (status)
-        status = refuseUndefined(op, i, slot.writer > 0);
-    });
-    set(op.results[0], std::move(tile));
-    return status;
-  }
-
-  /// `element` counts in the row-major order of the loaded tile.
-  Error refuseUndefined(const Instruction &load, int64_t element,
-                        bool isStale) const {
-    const Shape &shape = getType(load.results[0]).shape;
-    std::string place;
-    for (size_t dim = shape.size(); dim-- > 0; element /= shape[dim])
-      place.insert(0, (dim ? ", " : "") + std::to_string(element % shape[dim]));
-    return makeError(load.origin, "reads element [", place,
-                     "] of its tile from a place in a 'tile.alloc' that ",
-                     isStale ? "another iteration of the 'scf.forall' stored"
-                             : "was never stored",
-                     "; store it first");
-  }
-
-  void runStore(const Instruction &op, const Numbers &start) {
-    const Tile &tile = getTile(op.operands[0]);
-    const View &view = getView(op.operands[1]);
-    forEachInside(view, start, getType(op.operands[0]).shape,
-                  [&](int64_t i, Position position) {
-                    if (view.scratch)
-                      view.scratch->slots[position.index] = {tile.elements[i],
-                                                             iteration};
-                    else
-                      memory.write(view.argument, position, tile.elements[i]);
+    const Tile &source = getTile(op.operands[0]);
+    Tile part = fill(type, decode(0, type.element, rules));
+    forEachInPart(getType(op.operands[0]).shape, start, type.shape,
+                  [&](int64_t inWhole, int64_t inPart) {
+                    part.elements[inPart] = source.elements[inWhole];
                   });
-    // Each is recorded and later compared.
-    work += 8 * kElementWork * tile.elements.size();
+    set(op.results[0], std::move(part));
   }
 
-  OpInfo getInfo(const Instruction &op) const {
-    OpInfo info = op.info;
-    info.rules = rules;
-    return info;
+  void place(Tile &whole, const Instruction &op, Register part,
+             const Numbers &start) const {
+    const Tile &source = getTile(part);
+    forEachInPart(getType(op.results[0]).shape, start, getType(part).shape,
+                  [&](int64_t inWhole, int64_t inPart) {
+                    whole.elements[inWhole] = source.elements[inPart];
+                  });
   }
+
+  void runInsert(const Instruction &op, const Numbers &start) {
+    Tile whole{getTile(op.operands[1]).elements};
+    place(whole, op, op.operands[0], start);
+    set(op.results[0], std::move(whole));
+  }
+
+  void runConcat(const Instruction &op) {
+    const ValueType &type = getType(op.results[0]);
+    Tile whole = fill(type, {});
+    Numbers start(type.shape.size());
+    for (Register part : op.operands) {
+      place(whole, op, part, start);
+      start[op.numbers[0]] += getType(part).shape[op.numbers[0]];
+    }
+    set(op.results[0], std::move(whole));
+  }
+
+  void runIota(const Instruction &op) {
+    const ValueType &type = getType(op.results[0]);
+    Tile tile = fill(type, {});
+    Shape index(type.shape.size());
+    for (Element &element : tile.elements) {
+      element = decode(index[op.numbers[0]], type.element, rules);
+      nextIndex(index, type.shape);
+    }
+    set(op.results[0], std::move(tile));
+  }
+
+  void runPrint(const Instruction &op) { memory.print(op.message + "\n"); }
 
   void runMma(const Instruction &op) {
     const std::vector<Register> &in = op.operands;
-    MmaShape shape{getType(in[0]).shape[0], getType(in[1]).shape[1],
-                   getType(in[0]).shape[1]};
-    work += shape.m * shape.n * shape.k;
+    const Shape &a = getType(in[0]).shape;
+    MmaShape shape{a.size() == 3 ? a[0] : 1, a[a.size() - 2],
+                   getType(in[1]).shape.back(), a.back()};
+    work += shape.batch * shape.m * shape.n * shape.k;
     set(op.results[0], mma(getInfo(op), shape, getTile(in[0]), getTile(in[1]),
                            getTile(in[2])));
   }
@@ -305,11 +277,7 @@ private:
       std::array<Element, kMaxOperands> operands;
       for (unsigned i = 0; i < info.operandCount; ++i)
         operands[i] = *sources[i]++;
-      element = op.function(info, operands.data());
-      if (rules == Rules::None)
-        element = info.result.format
-                      ? Element(Real::exact(element.real.value))
-                      : Element(Integer::exact(element.integer.value));
+      element = apply(op.function, info, operands.data());
     }
     work += 2 * kElementWork * result.elements.size();
     set(op.results[0], std::move(result));
@@ -399,14 +367,10 @@ private:
     });
   }
 
-  const Program &program;
   Memory &memory;
-  Rules rules;
   const WalkTiles &walk;
-  std::vector<Value> values;
-  uint64_t work = 0;
-  /// As `Scratch::Slot::writer` counts.
-  int64_t iteration = 0;
+  /// The first that failed.
+  Status assertions;
 };
 
 } // namespace

@@ -135,18 +135,61 @@ std::optional<Opcode> getOpcode(Operation *op) {
       .Case([](scf::WhileOp) { return Opcode::While; })
       .Case([](tensor::SplatOp) { return Opcode::Broadcast; })
       .Case([](tile::AllocOp) { return Opcode::Alloc; })
+      .Case([](tile::AtomicOp) { return Opcode::Atomic; })
       .Case([](tile::BroadcastOp) { return Opcode::Broadcast; })
+      .Case([](tile::ConcatOp) { return Opcode::Concat; })
+      .Case([](tile::GatherOp) { return Opcode::Gather; })
+      .Case([](tile::InsertOp) { return Opcode::Insert; })
+      .Case([](tile::IotaOp) { return Opcode::Iota; })
       .Case([](tile::LoadOp) { return Opcode::Load; })
       .Case([](tile::MmaOp) { return Opcode::Mma; })
+      .Case([](tile::PrintOp) { return Opcode::Print; })
       .Case([](tile::RedistributeOp) { return Opcode::Identity; })
+      .Case([](tile::ReduceOp) { return Opcode::Reduce; })
+      .Case([](tile::ReshapeOp) { return Opcode::Identity; })
+      .Case([](tile::ScanOp) { return Opcode::Scan; })
+      .Case([](tile::ScatterOp) { return Opcode::Scatter; })
+      .Case([](tile::SliceOp) { return Opcode::Slice; })
       .Case([](tile::StoreOp) { return Opcode::Store; })
       .Case([](tile::TransposeOp) { return Opcode::Transpose; })
       .Case([](tile::ViewOp) { return Opcode::View; })
       .Default(std::nullopt);
 }
 
+void translateAtomic(tile::AtomicOp op, Instruction &result) {
+  using enum arith::AtomicRMWKind;
+  arith::AtomicRMWKind kind = op.getKind();
+  auto isAny = [&](auto... kinds) { return ((kind == kinds) || ...); };
+  std::string name = "arith." + stringifyEnum(kind).str() +
+                     (isAny(mins, minu, maxs, maxu) ? "i" : "");
+  OpInfo &info = result.info;
+  info.result = *translateScalarType(getElementTypeOrSelf(op.getValue()));
+  info.operands = {info.result, info.result};
+  info.operandCount = 2;
+  info.mode = static_cast<unsigned>(isAny(addi, addf) ? UpdateKind::Add
+                                    : isAny(minu, maxu, andi, ori)
+                                        ? UpdateKind::MonotonicUnsigned
+                                    : isAny(xori) ? UpdateKind::Xor
+                                                  : UpdateKind::Monotonic);
+  result.function =
+      info.result.format ? findFloatOp(name) : findIntegerOp(name);
+}
+
+void translateFastMath(Operation *op, OpInfo &info) {
+  using enum arith::FastMathFlags;
+  auto withFlags = dyn_cast<arith::ArithFastMathInterface>(op);
+  arith::FastMathFlagsAttr flags =
+      withFlags ? withFlags.getFastMathFlagsAttr() : nullptr;
+  if (!flags)
+    return;
+  info.mayContract = bitEnumContainsAny(flags.getValue(), contract | reassoc);
+  info.mayApproximate = bitEnumContainsAny(flags.getValue(), afn | arcp);
+  info.assumesFinite = bitEnumContainsAny(flags.getValue(), nnan | ninf);
+}
+
 void translateAttributes(Operation *op, Instruction &result) {
   OpInfo &info = result.info;
+  translateFastMath(op, info);
   TypeSwitch<Operation *>(op)
       .Case<arith::CmpFOp, arith::CmpIOp>([&](auto compare) {
         info.mode = static_cast<unsigned>(compare.getPredicate());
@@ -164,12 +207,29 @@ void translateAttributes(Operation *op, Instruction &result) {
       .Case([&](tile::AllocOp buffer) {
         result.numbers = buffer.getType().getShape().vec();
       })
+      .Case([&](tile::AtomicOp atomic) { translateAtomic(atomic, result); })
+      .Case<tile::ConcatOp, tile::IotaOp, tile::ReduceOp>(
+          [&](auto along) { result.numbers = {along.getDim()}; })
+      .Case([&](tile::LoadOp load) {
+        result.numbers = load.getDilation().value_or(ArrayRef<int64_t>()).vec();
+        info.mode = load.getClamped();
+      })
+      .Case([&](tile::PrintOp print) { result.message = print.getLabel(); })
+      .Case([&](tile::SaturateOp saturate) {
+        info.isUnsigned[0] = saturate.getSourceUnsigned();
+        info.isResultUnsigned = saturate.getResultUnsigned();
+      })
+      .Case([&](tile::ScanOp scan) {
+        result.numbers = {scan.getDim()};
+        info.mode = scan.getReverse();
+      })
       .Case([&](tile::FmaOp fma) {
         info.isUnsigned = {fma.getAUnsigned(), fma.getBUnsigned(),
                            fma.getCUnsigned()};
       })
       .Case([&](tile::MmaOp mma) {
         info.isUnsigned = {mma.getAUnsigned(), mma.getBUnsigned()};
+        info.mayApproximate = mma.getTf32();
       })
       .Case([&](tile::TransposeOp transpose) {
         result.numbers = transpose.getOrder().vec();
@@ -201,7 +261,8 @@ public:
     if (failed(define(source.getArguments(), block.arguments)))
       return failure();
     for (Operation &op : source) {
-      if (isa<scf::ConditionOp, scf::InParallelOp, scf::YieldOp>(op))
+      if (isa<scf::ConditionOp, scf::InParallelOp, scf::YieldOp, tile::YieldOp>(
+              op))
         block.yields = lookUp(op.getOperands());
       else if (failed(translate(&op, block)))
         return failure();
@@ -267,12 +328,15 @@ private:
         return op->emitOpError("is not one that the CPU reference runs; "
                                "docs/checking.md lists them");
     }
+    if (result.opcode == Opcode::Reduce && op->hasAttr("partial"))
+      return op->emitOpError("is partial, which only the compiler's own are");
     if (failed(define(op->getResults(), result.results)))
       return failure();
     auto forall = dyn_cast<scf::ForallOp>(op);
     result.operands =
         forall ? translateBounds(forall, block) : lookUp(op->getOperands());
     translateAttributes(op, result);
+    program.hasAtomics |= result.opcode == Opcode::Atomic;
     if (result.opcode == Opcode::Constant && result.numbers.empty())
       return op->emitOpError(
           "must be written as dense<...> for the CPU reference");

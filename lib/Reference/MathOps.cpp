@@ -28,10 +28,6 @@ namespace {
 
 using Function = double (*)(double);
 
-double getReach(const Real &x) {
-  return std::max(std::abs(x.low), std::abs(x.high));
-}
-
 /// Approximate instructions flush subnormal results on every device.
 Real finish(const OpInfo &op, const Real &y) {
   Real flushed =
@@ -46,10 +42,17 @@ Element toWholeNumberOp(const OpInfo &op, const Element *x) {
                         roundResult(x[0].real, *op.result.format, op.rules));
 }
 
+/// With `afn`, an instruction may read a subnormal operand as zero.
+Real getOperand(const OpInfo &op, const Element *x) {
+  return op.mayApproximate && op.result.width < 64
+             ? allowFlush(x[0].real, FloatFormat::get(ElementType::F32))
+             : x[0].real;
+}
+
 template <Function Compute, int Ulps, int Absolute = 0>
 Element monotonicOp(const OpInfo &op, const Element *x) {
-  return finish(
-      op, allowError(op, applyMonotonic(Compute, x[0].real), Ulps, Absolute));
+  return finish(op, allowError(op, applyMonotonic(Compute, getOperand(op, x)),
+                               Ulps, Absolute));
 }
 
 /// Scaling the argument rounds it, which costs 2|x| units. Past this, every
@@ -61,7 +64,7 @@ double getExponentialUlps(double reach) {
 template <Function Compute>
 Element exponentialOp(const OpInfo &op, const Element *x) {
   Real y = applyMonotonic(Compute, x[0].real);
-  y = allowError(op, y, getExponentialUlps(getReach(x[0].real)));
+  y = allowError(op, y, getExponentialUlps(x[0].real.getReach()));
   if (y.low < 0 && !y.isUnbounded())
     y.low = 0;
   return finish(op, y);
@@ -82,7 +85,7 @@ Element periodicOp(const OpInfo &op, const Element *x) {
     return Real::unbounded(value);
   double error = angle.getRadius() + 0x1p-11;
   Real y{value, value - error, value + error};
-  return finish(op, allowError(op, y, 0, 4 + getReach(angle)));
+  return finish(op, allowError(op, y, 0, 4 + angle.getReach()));
 }
 
 /// Allows for `exp2(y * log2(x))`.
@@ -95,8 +98,8 @@ Element powerOp(const OpInfo &op, const Element *x) {
   if (!monotonic)
     return Real::unbounded(op.result.format->round(y.value));
   auto magnitudeLog = [](double v) { return std::log2(std::abs(v)); };
-  double logReach = getReach(applyMonotonic(magnitudeLog, base));
-  double ulps = 3 + getReach(exponent) * (8 + 6 * logReach);
+  double logReach = applyMonotonic(magnitudeLog, base).getReach();
+  double ulps = 3 + exponent.getReach() * (8 + 6 * logReach);
   return finish(op, allowError(op, y, std::isfinite(ulps) ? ulps : 3));
 }
 
@@ -105,7 +108,8 @@ double reciprocalRoot(double x) { return 1 / std::sqrt(x); }
 Element reciprocalRootOp(const OpInfo &op, const Element *x) {
   Real y = monotonicOp<reciprocalRoot, 2>(op, x).real;
   // Either zero is possible, and they give opposite infinities.
-  bool mayBeZero = !x[0].real.isExact() && x[0].real.contains(0);
+  Real operand = getOperand(op, x);
+  bool mayBeZero = !operand.isExact() && operand.contains(0);
   return mayBeZero ? Real::unbounded(y.value) : y;
 }
 

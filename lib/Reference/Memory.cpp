@@ -42,13 +42,48 @@ int64_t getOffset(const Array &array, uint64_t index) {
   return offset;
 }
 
+/// The offset of index `i` of a mode, whose fastest part is first.
+static int64_t getOffsetInMode(std::span<const Layout::Mode> parts, int64_t i) {
+  int64_t offset = 0;
+  for (const Layout::Mode &part : parts) {
+    offset += i % part.size * part.stride;
+    i /= part.size;
+  }
+  return offset;
+}
+
+PackedOffsets::PackedOffsets(const Array &array) {
+  const Interleave &packing = *array.packing;
+  // Gives the size of the tiles along the dimension.
+  auto fill = [&](std::vector<int64_t> &table, unsigned dim, int64_t step) {
+    Layout mode = packing.order().mode(dim);
+    std::vector<Layout::Mode> parts = mode.flatten();
+    int64_t extent = array.isEmpty() ? 0 : array.shape[array.rank - 2 + dim];
+    for (int64_t i = 0; i < extent; ++i)
+      table.push_back(i / mode.size() * step +
+                      getOffsetInMode(parts, i % mode.size()));
+    return (extent + mode.size() - 1) / mode.size() * step;
+  };
+  expertSize = fill(columns, 1, fill(rows, 0, packing.order().size()));
+}
+
+int64_t PackedOffsets::get(uint64_t index) const {
+  uint64_t row = index / columns.size();
+  return row / rows.size() * expertSize + rows[row % rows.size()] +
+         columns[index % columns.size()];
+}
+
 uint64_t readBits(const Array &array, int64_t offset) {
-  if (getBitWidth(array.type) == 4)
-    return getBytes(array)[offset >> 1] >> (offset & 1) * 4 & 0xF;
+  unsigned width = getBitWidth(array.type);
   uint64_t bits = 0;
-  withElementSize(array.type, [&](int64_t size) {
-    std::memcpy(&bits, getBytes(array) + offset * size, size);
-  });
+  if (width == 4)
+    bits = getBytes(array)[offset >> 1] >> (offset & 1) * 4 & 0xF;
+  else
+    withElementSize(array.type, [&](int64_t size) {
+      std::memcpy(&bits, getBytes(array) + offset * size, size);
+    });
+  if (array.packing)
+    return zeroExtend(bits - array.packing->bias(), width);
   return array.type == ElementType::Bool ? bits != 0 : bits;
 }
 
@@ -67,6 +102,8 @@ View View::whole(unsigned argument, const Array &array,
                  std::span<const int64_t> axisCounts) {
   View view{.argument = argument,
             .nested = axisCounts.size() == array.rank ? nullptr : &array};
+  if (array.packing)
+    view.packed = std::make_shared<PackedOffsets>(array);
   view.dims.resize(axisCounts.size());
   unsigned axis = array.rank;
   uint64_t elements = 1;
@@ -94,7 +131,7 @@ View View::allocate(std::span<const int64_t> shape) {
 View View::select(std::span<const int64_t> bounds,
                   std::span<const int64_t> arities,
                   std::span<const int64_t> order) const {
-  View view{argument, origin, {}, missing, nested, scratch};
+  View view{argument, origin, {}, missing, nested, scratch, packed};
   std::vector<Dimension> kept;
   for (size_t dim = 0; dim < dims.size();
        bounds = bounds.subspan(arities[dim++])) {

@@ -4,7 +4,7 @@
 #define WEFT_LIB_REFERENCE_MEMORY_H
 
 #include "Bundle/Array.h"
-#include "Reference/Element.h"
+#include "Reference/Program.h"
 
 #include <memory>
 #include <span>
@@ -17,7 +17,19 @@ ScalarType getScalarType(ElementType type);
 /// Where the element with a row-major `index` is in memory.
 int64_t getOffset(const Array &array, uint64_t index);
 
-/// The representation of the element `offset` elements from `array`'s first.
+/// Where the elements of an interleaved array are, as tables.
+class PackedOffsets {
+public:
+  explicit PackedOffsets(const Array &array);
+  int64_t get(uint64_t index) const;
+
+private:
+  std::vector<int64_t> rows, columns;
+  int64_t expertSize;
+};
+
+/// The representation of the element `offset` elements from `array`'s first,
+/// without any stored bias.
 uint64_t readBits(const Array &array, int64_t offset);
 void writeBits(const Array &array, int64_t offset, uint64_t bits);
 
@@ -57,6 +69,15 @@ struct View {
   View select(std::span<const int64_t> bounds, std::span<const int64_t> arities,
               std::span<const int64_t> order) const;
 
+  /// Sets the offset of a position, where steps can't.
+  Position complete(Position position) const {
+    if (packed)
+      position.offset = packed->get(position.index);
+    else if (nested)
+      position.offset = getOffset(*nested, position.index);
+    return position;
+  }
+
   struct Dimension {
     int64_t extent;
     Position step;
@@ -72,6 +93,13 @@ struct View {
   const Array *nested = nullptr;
   /// If set, the elements are here, and in no argument.
   std::shared_ptr<Scratch> scratch;
+  std::shared_ptr<const PackedOffsets> packed;
+};
+
+/// An element of a tile, and where it is in memory.
+struct Place {
+  int64_t element;
+  Position position;
 };
 
 class Memory {
@@ -80,6 +108,15 @@ public:
   virtual Element read(unsigned argument, Position position) = 0;
   virtual void write(unsigned argument, Position position,
                      const Element &element) = 0;
+  /// Writes any one of `choices`.
+  virtual void writeAny(unsigned argument, Position position,
+                        std::span<const Element> choices) = 0;
+  /// Runs an atomic, and gives each place's old value in `old`, if not null.
+  virtual void update(unsigned argument, const Instruction &op,
+                      std::span<const Place> places, const Tile &values,
+                      Tile *old) = 0;
+  /// Takes a line of `tile.print`.
+  virtual void print(std::string_view text) = 0;
 };
 
 } // namespace weft::reference

@@ -8,7 +8,7 @@ using Matrix = std::vector<double>;
 template <typename T>
 std::vector<T> multiply(MmaShape shape, const std::vector<T> &a,
                         const std::vector<T> &b) {
-  auto [m, n, k] = shape;
+  int64_t m = shape.m, n = shape.n, k = shape.k;
   std::vector<T> product(m * n);
   for (int64_t i = 0; i < m; ++i) {
     T *__restrict row = &product[i * n];
@@ -27,10 +27,16 @@ std::vector<T> multiply(MmaShape shape, const std::vector<T> &a,
   return product;
 }
 
-bool isExactInteger(const Real &x) {
-  // The cast is much quicker than `trunc`, and larger values are never small.
-  return x.isExact() && std::abs(x.value) <= 0x1p53 &&
-         static_cast<int64_t>(x.value) == x.value;
+/// A device may round to 11 bits in any direction.
+Real allowTf32(const Real &x) {
+  constexpr int kBits = 11;
+  auto move = [](double end, double (*toWhole)(double)) {
+    if (end == 0 || !std::isfinite(end))
+      return end;
+    int exponent = std::max(std::ilogb(end), -126) - (kBits - 1);
+    return std::ldexp(toWhole(std::ldexp(end, -exponent)), exponent);
+  };
+  return {x.value, move(x.low, std::floor), move(x.high, std::ceil)};
 }
 
 /// Visits an operand's elements, with the row of the left operand or the column
@@ -94,12 +100,16 @@ struct RealFactor {
                                     op.isUnsigned[side], *op.result.format);
       if (!x.isExact() && type.format)
         x = roundResult(x, *type.format, op.rules);
+      if (op.rules == Rules::Vulkan && type.width == 8)
+        x = allowFlush(x, *op.result.format);
+      if (op.mayApproximate && op.rules != Rules::None)
+        x = allowTf32(x);
       values[index] = x.value;
       radii[index] = x.getRadius();
       magnitudes[index] =
           (std::isnan(x.value) ? 0 : std::abs(x.value)) + radii[index];
       exact &= x.isExact();
-      integralLines[line] &= isExactInteger(x);
+      integralLines[line] &= x.isExactInteger();
       nonzeroSteps[step] |= magnitudes[index] != 0;
     });
   }
@@ -118,7 +128,7 @@ Tile startChain(const Tile &c) {
     const Real &x = element.real;
     double magnitude = std::abs(x.value) + x.getRadius();
     chain.sums.push_back(
-        {x.value, magnitude, x.getRadius(), isExactInteger(x)});
+        {x.value, magnitude, x.getRadius(), x.isExactInteger()});
     if (magnitude != 0)
       chain.terms = 1;
   }
@@ -148,6 +158,19 @@ Real boundSum(const RunningSum &x, int64_t terms, const FloatFormat &format,
   return {value, x.sum - error, x.sum + error};
 }
 
+/// Allows for sums that keep only 13 bits, but that may start from `c`.
+void allowShortSums(Tile &chain, const Tile &c, const Matrix &magnitudes,
+                    int64_t terms) {
+  for (size_t i = 0; i < magnitudes.size(); ++i) {
+    RunningSum &sum = chain.sums[i];
+    double reach = magnitudes[i] + c.elements[i].real.getReach();
+    if (!std::isfinite(reach) || (sum.integral && reach <= 0x1p13))
+      continue;
+    sum.integral = false;
+    sum.drift += terms * 0x1p-12 * reach;
+  }
+}
+
 Tile realMma(const OpInfo &op, MmaShape shape, const Tile &a, const Tile &b,
              const Tile &c) {
   RealFactor left(op, shape, 0, a), right(op, shape, 1, b);
@@ -157,35 +180,62 @@ Tile realMma(const OpInfo &op, MmaShape shape, const Tile &a, const Tile &b,
     Matrix product = multiply(shape, x, y);
     for (size_t i = 0; i < product.size(); ++i)
       result.sums[i].*field += product[i];
+    return product;
   };
   accumulate(&RunningSum::sum, left.values, right.values);
+  Matrix magnitudes;
   if (op.rules != Rules::None)
-    accumulate(&RunningSum::magnitude, left.magnitudes, right.magnitudes);
+    magnitudes =
+        accumulate(&RunningSum::magnitude, left.magnitudes, right.magnitudes);
   if (!left.exact)
     accumulate(&RunningSum::drift, left.radii, right.magnitudes);
   if (!right.exact)
     accumulate(&RunningSum::drift, left.magnitudes, right.radii);
+  int64_t terms = 0;
   for (int64_t step = 0; step < shape.k; ++step)
-    result.terms += left.nonzeroSteps[step] && right.nonzeroSteps[step];
+    terms += left.nonzeroSteps[step] && right.nonzeroSteps[step];
+  result.terms += terms;
+  for (int64_t i = 0; i < shape.m; ++i)
+    for (int64_t j = 0; j < shape.n; ++j)
+      result.sums[i * shape.n + j].integral &=
+          left.integralLines[i] && right.integralLines[j];
+  auto isFp8 = [](ScalarType type) { return type.format && type.width == 8; };
+  if (op.rules == Rules::Cuda && isFp8(op.operands[0]) && isFp8(op.operands[1]))
+    allowShortSums(result, c, magnitudes, terms);
 
   result.elements.reserve(result.sums.size());
-  for (int64_t i = 0; i < shape.m; ++i) {
-    for (int64_t j = 0; j < shape.n; ++j) {
-      RunningSum &sum = result.sums[i * shape.n + j];
-      sum.integral &= left.integralLines[i] && right.integralLines[j];
-      result.elements.emplace_back(
-          boundSum(sum, result.terms, *op.result.format, op.rules));
-    }
-  }
+  for (const RunningSum &sum : result.sums)
+    result.elements.emplace_back(
+        boundSum(sum, result.terms, *op.result.format, op.rules));
   return result;
+}
+
+template <typename T>
+std::vector<T> takePart(const std::vector<T> &all, int64_t part,
+                        int64_t parts) {
+  int64_t size = std::ssize(all) / parts;
+  return {all.begin() + part * size, all.begin() + (part + 1) * size};
 }
 
 } // namespace
 
 Tile mma(const OpInfo &op, MmaShape shape, const Tile &a, const Tile &b,
          const Tile &c) {
-  return op.result.format ? realMma(op, shape, a, b, c)
-                          : integerMma(op, shape, a, b, c);
+  auto multiplyOne = op.result.format ? realMma : integerMma;
+  if (shape.batch == 1)
+    return multiplyOne(op, shape, a, b, c);
+  Tile result;
+  for (int64_t i = 0; i < shape.batch; ++i) {
+    auto take = [&](const Tile &tile) {
+      return Tile{takePart(tile.elements, i, shape.batch),
+                  takePart(tile.sums, i, shape.batch), tile.terms};
+    };
+    Tile part = multiplyOne(op, shape, take(a), take(b), take(c));
+    std::ranges::copy(part.elements, std::back_inserter(result.elements));
+    std::ranges::copy(part.sums, std::back_inserter(result.sums));
+    result.terms = std::max(result.terms, part.terms);
+  }
+  return result;
 }
 
 } // namespace weft::reference

@@ -9,7 +9,7 @@
 namespace weft::reference {
 
 struct MmaShape {
-  int64_t m, n, k;
+  int64_t batch, m, n, k;
 };
 
 Tile mma(const OpInfo &op, MmaShape shape, const Tile &a, const Tile &b,

@@ -16,6 +16,7 @@ inline constexpr unsigned kMaxOperands = 3;
 struct OpInfo {
   std::array<ScalarType, kMaxOperands> operands;
   std::array<bool, kMaxOperands> isUnsigned = {};
+  bool isResultUnsigned = false;
   unsigned operandCount = 0;
   ScalarType result;
   /// Which of the op's results this is.
@@ -23,6 +24,8 @@ struct OpInfo {
   /// The number of a comparison's predicate or of a rounding mode.
   unsigned mode = 0;
   Rules rules = Rules::None;
+  /// What its `fastmath` flags, or a `tile.mma`'s `tf32`, give away.
+  bool mayContract = false, mayApproximate = false, assumesFinite = false;
 };
 
 using PointwiseFunction = Element (*)(const OpInfo &op,
@@ -38,6 +41,22 @@ struct PointwiseOp {
 PointwiseFunction findIntegerOp(std::string_view name);
 PointwiseFunction findFloatOp(std::string_view name);
 PointwiseFunction findMathOp(std::string_view name);
+
+/// Calls `function`, and allows for what is common to all ops.
+inline Element apply(PointwiseFunction function, const OpInfo &op,
+                     const Element *operands) {
+  Element result = function(op, operands);
+  if (op.rules == Rules::None)
+    return op.result.format ? Element(Real::exact(result.real.value))
+                            : Element(Integer::exact(result.integer.value));
+  if (!op.assumesFinite)
+    return result;
+  bool isFinite = !op.result.format || std::isfinite(result.real.getReach());
+  for (unsigned i = 0; i < op.operandCount; ++i)
+    isFinite &=
+        !op.operands[i].format || std::isfinite(operands[i].real.getReach());
+  return isFinite ? result : makeUnbounded(result, op.result);
+}
 
 /// Widens `x` by `ulps` units in the last place and `absolute` units of 1.0.
 Real allowError(const OpInfo &op, Real x, double ulps, double absolute = 0);

@@ -19,20 +19,40 @@ using Register = unsigned;
 enum class Opcode : uint8_t {
   Alloc,     ///< `numbers` is the shape.
   Assert,    ///< `message` is the op's.
+  Atomic,    ///< `function` combines, and `info.mode` is an `UpdateKind`.
   Broadcast, ///< `tensor.splat` too.
+  Concat,    ///< `numbers` is the dimension.
   Constant,  ///< `numbers` has each element's bits, or one for a splat.
   Dim,
   For,    ///< `info.isUnsigned[0]` is how the bounds compare.
   Forall, ///< A lower bound, upper bound and step for each dimension in turn.
-  Identity,
+  Gather,
+  Identity, ///< `tile.reshape` too.
   If,
-  Load,
+  Insert,
+  Iota, ///< `numbers` is the dimension.
+  Load, ///< `numbers` is the dilation, if any; `info.mode` is 1 if clamped.
   Mma,
   Pointwise,
+  Print,  ///< `message` is the label.
+  Reduce, ///< `numbers` is the dimension.
+  Scan,   ///< `numbers` is the dimension; `info.mode` is 1 if reversed.
+  Scatter,
+  Slice,
   Store,
   Transpose, ///< `numbers` is the order.
   View,      ///< `numbers` is the arities, then the order.
   While,     ///< The first block yields the condition before the rest.
+};
+
+/// What an atomic does to the number in memory.
+enum class UpdateKind : uint8_t {
+  Add,
+  /// Moves it only one way, in the order of its type: signed, if an integer.
+  Monotonic,
+  /// Likewise, in the order of unsigned integers.
+  MonotonicUnsigned,
+  Xor,
 };
 
 struct Instruction;
@@ -69,6 +89,7 @@ struct Program {
   /// Indexed by register.
   std::vector<ValueType> types;
   Block body;
+  bool hasAtomics = false;
 };
 
 } // namespace weft::reference

@@ -4,6 +4,8 @@
 #include "Reference/Checker.h"
 #include "Reference/Interpreter.h"
 
+#include <cstdio>
+
 namespace weft {
 namespace {
 
@@ -25,6 +27,28 @@ public:
     const auto &array = std::get<Array>(arguments[argument]);
     writeBits(array, position.offset,
               encode(element, getScalarType(array.type)));
+  }
+
+  void writeAny(unsigned argument, Position position,
+                std::span<const Element> choices) override {
+    write(argument, position, choices.back());
+  }
+
+  void update(unsigned argument, const Instruction &op,
+              std::span<const Place> places, const Tile &values,
+              Tile *old) override {
+    for (const auto &[element, position] : places) {
+      std::array operands = {read(argument, position),
+                             values.elements[element]};
+      write(argument, position, op.function(op.info, operands.data()));
+      if (old)
+        old->elements[element] = operands[0];
+    }
+  }
+
+  void print(std::string_view text) override {
+    std::fwrite(text.data(), 1, text.size(), stdout);
+    std::fflush(stdout);
   }
 
 private:

@@ -1,6 +1,5 @@
 #include "Reference/Tile.h"
 
-#include <functional>
 #include <numeric>
 
 namespace weft::reference {
@@ -51,6 +50,27 @@ Tile transpose(const Tile &tile, const Shape &from,
     nextIndex(index, from);
   }
   return result;
+}
+
+void forEachInPart(const Shape &shape, std::span<const int64_t> start,
+                   const Shape &part,
+                   const std::function<void(int64_t, int64_t)> &visit) {
+  Shape padded(shape.size() - part.size(), 1), index(shape.size());
+  padded.insert(padded.end(), part.begin(), part.end());
+  int64_t count = 0;
+  do {
+    uint64_t inWhole = 0;
+    bool inside = true;
+    for (size_t dim = 0; dim < shape.size(); ++dim) {
+      // A sum that is negative or overflows is at least 2^63, and so outside.
+      uint64_t coordinate = static_cast<uint64_t>(start[dim]) + index[dim];
+      inside &= coordinate < static_cast<uint64_t>(shape[dim]);
+      inWhole = inWhole * shape[dim] + coordinate;
+    }
+    if (inside)
+      visit(inWhole, count);
+    ++count;
+  } while (nextIndex(index, padded));
 }
 
 } // namespace weft::reference

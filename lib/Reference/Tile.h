@@ -5,6 +5,7 @@
 
 #include "Reference/Element.h"
 
+#include <functional>
 #include <span>
 #include <vector>
 
@@ -42,6 +43,12 @@ bool nextIndex(std::span<int64_t> index, std::span<const int64_t> shape);
 Tile broadcast(const Tile &tile, const Shape &from, const Shape &to);
 Tile transpose(const Tile &tile, const Shape &from,
                std::span<const int64_t> order);
+
+/// Visits the elements of a `part` at `start` that lie in a tile of `shape`,
+/// with the row-major index in each.
+void forEachInPart(const Shape &shape, std::span<const int64_t> start,
+                   const Shape &part,
+                   const std::function<void(int64_t, int64_t)> &visit);
 
 } // namespace weft::reference
 

@@ -43,10 +43,13 @@ TEST(Bounds, OneRoundingHasOneRightResult) {
   EXPECT_FALSE(narrow.accepts({1000}));
 }
 
-TEST(Bounds, AProductMayFuseIntoASum) {
+TEST(Bounds, AProductMayFuseIntoASumIfItsFlagsAllow) {
+  std::string body = R"(%p = arith.mulf %a, %b FLAGS : f32
+                        %r = arith.addf %p, %c FLAGS : f32)";
+  EXPECT_FALSE(compute(substitute(body, {{"FLAGS", ""}}), kCancelling)
+                   .accepts({0x1p-24}));
   TestKernel kernel =
-      compute("%p = arith.mulf %a, %b : f32\n%r = arith.addf %p, %c : f32",
-              kCancelling);
+      compute(substitute(body, {{"FLAGS", "fastmath<contract>"}}), kCancelling);
   EXPECT_EQ(kernel.run().get(0), 0);
   EXPECT_TRUE(kernel.accepts({0}));
   EXPECT_TRUE(kernel.accepts({0x1p-24}));

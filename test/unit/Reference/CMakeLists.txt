@@ -3,5 +3,6 @@ weft_unit_test(ReferenceTests
   FloatFormatTest.cpp
   InterpreterTest.cpp
   MatmulTest.cpp
+  OrderTest.cpp
   ScratchTest.cpp
   LINK WeftReference WeftMLIR)

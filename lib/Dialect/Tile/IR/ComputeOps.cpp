@@ -163,6 +163,11 @@ LogicalResult ReduceOp::verify() {
   kept[getDim()] = 1;
   SmallVector<int64_t> dropped = kept;
   dropped.erase(dropped.begin() + getDim());
+  // A scheduled reduction may leave several partial results along `dim`.
+  if (ArrayRef<int64_t> first = getShapeOf(getResult(0).getType());
+      (*this)->hasAttr("partial") && first.size() == kept.size())
+    kept[getDim()] = std::min(
+        first[getDim()], getShapeOf(getSources().front().getType())[getDim()]);
   for (auto [source, result] : llvm::zip(getSources(), getResults())) {
     Type element = getElementTypeOrSelf(source);
     ArrayRef<int64_t> shape = getShapeOf(result.getType());
