@@ -16,11 +16,24 @@ DTYPES = {
     "f16": np.float16,
     "f32": np.float32,
     "f64": np.float64,
+    "f8E4M3FN": ml_dtypes.float8_e4m3fn,
+    "f8E5M2": ml_dtypes.float8_e5m2,
+    "i1": np.bool_,
+    "i4": ml_dtypes.int4,
     "i8": np.int8,
     "i16": np.int16,
     "i32": np.int32,
     "i64": np.int64,
+    # For arguments marked `tile.unsigned`.
+    "u4": ml_dtypes.uint4,
+    "u8": np.uint8,
+    "u16": np.uint16,
+    "u32": np.uint32,
+    "u64": np.uint64,
 }
+# The types that .npy lacks, as weft-run takes them: floats by their bits, integers by value.
+SAVED_BITS = {"bfloat16": np.uint16, "float8_e4m3fn": np.uint8, "float8_e5m2": np.uint8}
+SAVED_VALUES = {"int4": np.int8, "uint4": np.uint8}
 
 HOPPER = pytest.param("sm_90a", marks=[pytest.mark.cuda, pytest.mark.hopper])
 AMPERE = pytest.param("sm_80", marks=pytest.mark.cuda)
@@ -42,7 +55,7 @@ def small_integers(shape, type_, seed=0, order="C", limit=3):
 
 
 def poisoned(shape, type_, order="C"):
-    return np.full(shape, np.nan if "f" in type_ else -99, DTYPES[type_], order=order)
+    return np.full(shape, np.nan if "f" in type_ else -99, order=order).astype(DTYPES[type_])
 
 
 def assert_equal(actual, expected):
@@ -76,8 +89,23 @@ def place(kernel, folder):
     return path
 
 
-def run(kernel, target, *arguments):
-    """Runs a file or IR text, which `--check` compares with the CPU reference."""
+def save(path, array):
+    name = array.dtype.name
+    if name in SAVED_VALUES:
+        array = array.astype(SAVED_VALUES[name])
+    np.save(path, array.view(SAVED_BITS.get(name, array.dtype)))
+
+
+def load(path, dtype):
+    array = np.load(path)
+    return array.astype(dtype) if dtype.name in SAVED_VALUES else array.view(dtype)
+
+
+def run(kernel, target, *arguments, check=True):
+    """Runs a file or IR text, which `--check` compares with the CPU reference.
+
+    The target `cpu` is the reference itself. An interleaved argument takes its logical values.
+    """
     with tempfile.TemporaryDirectory() as folder:
         words, written = [], []
         for number, argument in enumerate(arguments):
@@ -87,12 +115,13 @@ def run(kernel, target, *arguments):
                 words.append(argument)
                 continue
             path = Path(folder, f"{number}.npy")
-            np.save(path, array.view(np.uint16) if array.dtype == ml_dtypes.bfloat16 else array)
+            save(path, array)
             words.append(f"{'inout' if is_output else 'in'}:{path}")
             if is_output:
                 written.append((path, array.dtype))
-        log = call("weft-run", place(kernel, folder), "--target", target, "--check", *words)
-        return Run([np.load(path).view(dtype) for path, dtype in written], log)
+        flags = ["--device" if target == "cpu" else "--target", target, *["--check"] * check]
+        log = call("weft-run", place(kernel, folder), *flags, *words)
+        return Run([load(path, dtype) for path, dtype in written], log)
 
 
 def compile_to(kernel, target, *flags):

@@ -145,6 +145,8 @@ private:
     size_t slot = shared->value_or(result.arrays.size());
     if (!*shared) {
       Result<HostArray> array = makeArray(argument, spec);
+      if (array && argument.packing)
+        array = array->pack(*argument.packing);
       if (!array)
         return array.error();
       result.arrays.push_back({std::move(*array), getIndex()});
@@ -167,8 +169,9 @@ private:
       if (spec.path.empty() || specs[other].path.empty() ||
           !isSameFile(spec.path, specs[other].path))
         continue;
-      bool oneArray =
-          spec.loads() && specs[other].loads() && argument.type == earlier.type;
+      bool oneArray = spec.loads() && specs[other].loads() &&
+                      argument.type == earlier.type &&
+                      argument.packing == earlier.packing;
       bool inPlace = std::ranges::count(argument.inPlaceWith, other) != 0;
       if ((argument.written || earlier.written) && !(oneArray && inPlace))
         return makeError("overlaps ", describeArgument(signature, other),
@@ -186,8 +189,9 @@ private:
     if (spec.loads())
       return HostArray::load(argument.type, spec.path);
     const auto &strides = argument.strides;
-    bool columnMajor = !argument.rowMajor && !strides.empty() &&
-                       strides.front() == 1 && strides.back() != 1;
+    bool columnMajor = !argument.rowMajor && !argument.packing &&
+                       !strides.empty() && strides.front() == 1 &&
+                       strides.back() != 1;
     Result<HostArray> array =
         HostArray::create(argument.type, spec.shape, columnMajor);
     if (array && spec.form == Form::Random)

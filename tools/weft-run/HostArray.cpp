@@ -3,6 +3,7 @@
 #include "llvm/Support/MemoryBuffer.h"
 
 #include <algorithm>
+#include <cstring>
 #include <unistd.h>
 
 namespace weft::run {
@@ -96,6 +97,62 @@ Status HostArray::setElements(std::string_view data) {
     elements[index / 2] |= static_cast<char>((byte & 0xf) << (index % 2 * 4));
   }
   return {};
+}
+
+Result<HostArray> HostArray::pack(const Interleave &interleave) const {
+  if (view.rank != 2 && view.rank != 3)
+    return makeError("is interleaved, so it needs the shape [K, N] or "
+                     "[E, K, N], but has ",
+                     formatDims(view.getShape()));
+  auto getExtent = [&](unsigned fromLast) {
+    return fromLast < view.rank ? view.shape[view.rank - 1 - fromLast] : 1;
+  };
+  auto roundUp = [](int64_t x, int64_t step) {
+    return (x + step - 1) / step * step;
+  };
+  int64_t experts = getExtent(2), k = getExtent(1), n = getExtent(0);
+  int64_t stored = experts * roundUp(k, interleave.rowsPerTile()) *
+                   roundUp(n, interleave.columns());
+  Result<HostArray> packed = create(view.type, {stored}, false);
+  if (!packed)
+    return packed;
+  packed->packing = std::make_shared<Interleave>(interleave);
+  packed->view = Array::dense(view.type, view.getShape(), kGuardBytes);
+  packed->view.packing = packed->packing.get();
+  if (stored == 0)
+    return packed;
+  Result<Layout> layout = interleave.expand(k, n, experts);
+  if (!layout)
+    return layout.error();
+
+  unsigned bits = getBitWidth(view.type), mask = (1U << bits) - 1;
+  char *to = packed->getElements().data();
+  auto put = [&](int64_t offset, unsigned value) {
+    // An element lies within two bytes, and a guard follows the last.
+    uint16_t pair = 0;
+    unsigned shift = offset * bits % 8;
+    std::memcpy(&pair, to + offset * bits / 8, 2);
+    pair = (pair & ~(mask << shift)) | ((value + interleave.bias()) & mask)
+                                           << shift;
+    std::memcpy(to + offset * bits / 8, &pair, 2);
+  };
+  for (int64_t offset = 0; offset < stored; ++offset)
+    put(offset, 0);
+  std::vector<int64_t> columns(n);
+  Layout rows = layout->mode(0), across = layout->mode(1);
+  for (int64_t column = 0; column < n; ++column)
+    columns[column] = across(column);
+  const int64_t *strides = &view.strides[view.rank - 2];
+  for (int64_t row = 0; row < experts * k; ++row) {
+    int64_t source = row / k * view.strides[0] + row % k * strides[0];
+    int64_t target = row / k * (stored / experts) + rows(row % k);
+    for (int64_t column = 0; column < n; ++column, source += strides[1]) {
+      uint16_t pair = 0;
+      std::memcpy(&pair, &memory[kGuardBytes + source * bits / 8], 2);
+      put(target + columns[column], pair >> (source * bits % 8));
+    }
+  }
+  return packed;
 }
 
 std::string HostArray::toNpy() const {

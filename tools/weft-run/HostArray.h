@@ -5,6 +5,8 @@
 
 #include "Npy.h"
 
+#include <memory>
+
 namespace weft::run {
 
 /// Messages go on from the name of the argument.
@@ -20,6 +22,8 @@ public:
                                   bool columnMajor);
   /// Refuses a file whose elements are not of `type`.
   static Result<HostArray> load(ElementType type, const std::string &path);
+  /// The same values, of rank 2 or 3, stored in `packing`.
+  Result<HostArray> pack(const Interleave &packing) const;
   /// A loaded array keeps its file's order and byte order.
   std::string toNpy() const;
 
@@ -43,6 +47,8 @@ private:
 
   NpyHeader header;
   Array view;
+  /// What `view` points to.
+  std::shared_ptr<const Interleave> packing;
   size_t elementCount = 0;
   size_t elementBytes = 0;
   std::vector<char> memory;

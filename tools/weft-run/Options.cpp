@@ -24,6 +24,7 @@ Each ARGUMENT of the kernel, in order, is one of:
 
 Element types are never converted. Pass bf16 as the bits in a uint16 array, fp8
 as uint8, and 4-bit integers as int8 or uint8 with one value in each element.
+An interleaved argument takes its logical values, which weft-run packs.
 )";
 
 static std::string *findValue(Options &options, std::string_view name) {
