@@ -4,7 +4,7 @@ import enum
 import functools
 import inspect
 import types
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from typing import Any, overload
 
 import numpy as np
@@ -48,7 +48,13 @@ class Kernel(_native.Launcher):
     The first call with some element types, ranks and compile-time values translates it.
     """
 
-    def __init__(self, function: Callable[..., None], in_place: Mapping[str, str]) -> None:
+    def __init__(
+        self,
+        function: Callable[..., None],
+        in_place: Mapping[str, str],
+        constant: Collection[str] = (),
+        fast_math: bool = False,
+    ) -> None:
         if not isinstance(function, types.FunctionType):
             raise TypeError(f"weft.kernel takes a Python function, not {function!r}")
         self._function = function
@@ -67,9 +73,13 @@ class Kernel(_native.Launcher):
             p.name: _declared_scalar(p.annotation, function.__globals__) for p in parameters
         }
         self._in_place = dict(in_place)
-        for name in (*self._in_place, *self._in_place.values()):
-            if name not in self._run_time:
-                raise ValueError(f"in_place names {name!r}, which '{self._name}' doesn't take")
+        self._constant = (constant,) if isinstance(constant, str) else tuple(constant)
+        self._fast_math = fast_math
+        named = {"in_place": (*self._in_place, *in_place.values()), "constant": self._constant}
+        for option, names_given in named.items():
+            for name in names_given:
+                if name not in self._run_time:
+                    raise ValueError(f"{option} names {name!r}, which '{self._name}' doesn't take")
         self._specializations: dict[Hashable, CompiledKernel] = {}
 
         defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
@@ -112,7 +122,8 @@ class Kernel(_native.Launcher):
         constants = dict(zip(self._compile_time, values, strict=True))
         key = (*types.values(), *(self._freeze(*item) for item in constants.items()))
         if key not in self._specializations:
-            code = translate(self._function, self._definition, types, constants, self._in_place)
+            options = (self._in_place, self._constant, self._fast_math)
+            code = translate(self._function, self._definition, types, constants, *options)
             names = [name for name, found in types.items() if found]
             self._specializations.setdefault(key, CompiledKernel(self._name, names, lambda _: code))
         return self._specializations[key]
@@ -135,15 +146,28 @@ class Kernel(_native.Launcher):
 @overload
 def kernel(function: Callable[..., None], /) -> Kernel: ...
 @overload
-def kernel(*, in_place: Mapping[str, str]) -> Callable[[Callable[..., None]], Kernel]: ...
 def kernel(
-    function: Callable[..., None] | None = None, /, *, in_place: Mapping[str, str] | None = None
+    *,
+    in_place: Mapping[str, str] | None = None,
+    constant: Collection[str] = (),
+    fast_math: bool = False,
+) -> Callable[[Callable[..., None]], Kernel]: ...
+def kernel(
+    function: Callable[..., None] | None = None,
+    /,
+    *,
+    in_place: Mapping[str, str] | None = None,
+    constant: Collection[str] = (),
+    fast_math: bool = False,
 ) -> Kernel | Callable[[Callable[..., None]], Kernel]:
     """Makes a function a kernel. Its keyword-only parameters are fixed at compile time.
 
     `in_place={"out": "x"}` lets a caller pass the identical view for both; otherwise an array that
-    is written may overlap no other.
+    is written may overlap no other. `constant` names arrays that no launch just before this one
+    writes, such as weights. `fast_math` lets products and sums fuse, and divisions and roots be
+    approximate.
     """
-    if function is None:
-        return functools.partial(Kernel, in_place=in_place or {})
-    return Kernel(function, in_place or {})
+    make = functools.partial(
+        Kernel, in_place=in_place or {}, constant=constant, fast_math=fast_math
+    )
+    return make if function is None else make(function)
