@@ -27,7 +27,7 @@ void addSchedulePasses(OpPassManager &passes) {
   OpPassManager &kernel = passes.nest<KernelOp>();
   kernel.addPass(createTileLowerLog());
   kernel.addPass(createTileLegalizeInterleave());
-  kernel.addPass(createTileLegalizeNibbles());
+
   kernel.addPass(createTileSimplifyShapes());
   kernel.addPass(createTileUseCooperativeMatrices());
   kernel.addPass(createTilePlan());
@@ -50,6 +50,7 @@ void addThreadPasses(OpPassManager &passes) {
   kernel.addPass(createTileSplitAddresses());
   kernel.addPass(createLoopInvariantCodeMotionPass());
   addCleanUp(kernel);
+  kernel.addPass(createTileBatchReads());
   kernel.addPass(createTileExpandArithmetic());
 }
 

@@ -2,6 +2,10 @@
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
 
+#include "Dialect/Tile/Analysis/Memory.h"
+#include "Dialect/Tile/IR/Annotations.h"
+#include "Target/Target.h"
+
 using namespace mlir;
 
 namespace weft::tile {
@@ -30,8 +34,22 @@ Value KernelLowering::getSharedPointer(int64_t offset) {
 }
 
 Value KernelLowering::getPointer(Value memory, Value address, Type bits) {
-  return advance(pointers.at(memory), getInt(address),
-                 isShared(memory.getType()) ? Type() : bits);
+  Value base = pointers.at(memory);
+  if (isShared(memory.getType()))
+    return advance(base, getInt(address));
+  auto argument = cast<BlockArgument>(memory);
+  auto alignment = cast<KernelOp>(argument.getOwner()->getParentOp())
+                       .getArgAttrOfType<IntegerAttr>(argument.getArgNumber(),
+                                                      kAlignmentAttr);
+  auto words = dyn_cast<VectorType>(bits);
+  if (getElementBytes(bits) * (words ? words.getNumElements() : 1) >
+      std::max(getElementBytes(memory.getType()),
+               alignment ? alignment.getInt() : 0)) {
+    Int start =
+        getInt(LLVM::PtrToIntOp::create(builder, builder.getI64Type(), base));
+    base = advance(base, 0 - (start & (kVectorBytes - 1)));
+  }
+  return advance(base, getInt(address), bits);
 }
 
 void KernelLowering::when(const Int &condition, function_ref<void()> body) {

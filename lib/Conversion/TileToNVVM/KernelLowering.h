@@ -68,6 +68,8 @@ mlir::LogicalResult lower(KernelLowering &state, AllocOp op);
 mlir::LogicalResult lower(KernelLowering &state, ViewOp op);
 mlir::LogicalResult lower(KernelLowering &state, ReadOp op);
 mlir::LogicalResult lower(KernelLowering &state, WriteOp op);
+mlir::LogicalResult lower(KernelLowering &state, ThreadAtomicOp op);
+mlir::LogicalResult lower(KernelLowering &state, CompareSwapOp op);
 mlir::LogicalResult lower(KernelLowering &state, ThreadCopyOp op);
 mlir::LogicalResult lower(KernelLowering &state, ReadMatrixOp op);
 mlir::LogicalResult lower(KernelLowering &state, WriteMatrixOp op);

@@ -89,6 +89,21 @@ static Value shuffle(KernelLowering &state, Value value, Value lane) {
                               NVVM::ShflKind::idx, nullptr);
 }
 
+// An instruction has room for one constant, so ptxas would make this two.
+static Value lowerMaskedXor(KernelLowering &state, MaskedXorOp op) {
+  // The truth table of (a & b) ^ c.
+  return LLVM::InlineAsmOp::create(
+             state.builder, op.getType(),
+             ValueRange{op.getValue(),
+                        state.getI32(static_cast<int32_t>(op.getMask())),
+                        state.getI32(static_cast<int32_t>(op.getBits()))},
+             "lop3.b32 $0, $1, $2, $3, 0x6a;", "=r,r,n,n",
+             /*has_side_effects=*/false,
+             /*is_align_stack=*/false, LLVM::TailCallKind::None, nullptr,
+             nullptr)
+      .getRes();
+}
+
 static void lowerBarrier(KernelLowering &state, BarrierOp op) {
   ImplicitLocOpBuilder &builder = state.builder;
   if (op.getEngines())
@@ -132,6 +147,8 @@ static LogicalResult lowerOp(KernelLowering &state, Operation *op) {
       .Case([&](ShuffleOp exchange) {
         replace(shuffle(state, exchange.getValue(), exchange.getLane()));
       })
+      .Case(
+          [&](MaskedXorOp bitwise) { replace(lowerMaskedXor(state, bitwise)); })
       .Case([&](BarrierOp barrier) { lowerBarrier(state, barrier); })
       .Case([&](CopyCommitOp) { NVVM::CpAsyncCommitGroupOp::create(builder); })
       .Case([&](CopyWaitOp wait) {
@@ -142,10 +159,10 @@ static LogicalResult lowerOp(KernelLowering &state, Operation *op) {
         NVVM::CpAsyncBulkWaitGroupOp::create(builder, wait.getPending(),
                                              builder.getUnitAttr());
       })
-      .Case<AllocOp, ViewOp, ReadOp, WriteOp, ThreadCopyOp, ReadMatrixOp,
-            WriteMatrixOp, ThreadMmaOp, DescriptorOp, ThreadGroupMmaOp,
-            MmaWaitOp, RolesOp, PipeOp, PipeAcquireOp, PipeWaitOp,
-            PipeReleaseOp, BulkLoadOp, BulkStoreOp>(
+      .Case<AllocOp, ViewOp, ReadOp, WriteOp, ThreadAtomicOp, CompareSwapOp,
+            ThreadCopyOp, ReadMatrixOp, WriteMatrixOp, ThreadMmaOp,
+            DescriptorOp, ThreadGroupMmaOp, MmaWaitOp, RolesOp, PipeOp,
+            PipeAcquireOp, PipeWaitOp, PipeReleaseOp, BulkLoadOp, BulkStoreOp>(
           [&](auto known) { result = lower(state, known); })
       .Default(
           [&](Operation *) { result = op->emitOpError("has no NVVM form"); });

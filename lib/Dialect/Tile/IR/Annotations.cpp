@@ -55,11 +55,12 @@ LogicalResult TileDialect::verifyOperationAttribute(Operation *op,
       op->getLoc(), attribute,
       llvm::StringSwitch<Verdict>(attribute.getName())
           .Case("tile.target", {isa<ModuleOp>(op), "a description on a module"})
-          .Cases({kGuardAttr, kDescriptionAttr, kVariantOfAttr},
+          .Cases({kGuardAttr, kDescriptionAttr, kVariantOfAttr, kClusterAttr},
                  {onKernel && isa<StringAttr>(value), "a string on a kernel"})
           .Case(kStartsEarlyAttr, {onKernel, "a mark on a kernel"})
           .Cases(
-              {kThreadsAttr, kClusterAttr},
+              {kThreadsAttr, kStagesAttr, kSplitsAttr, kResidentsAttr,
+               kMulticastAttr},
               {onKernel && isPositive(value), "a positive integer on a kernel"})
           .Case(kSharedBytesAttr,
                 {onKernel && isCount(value), "an integer on a kernel"})
@@ -83,6 +84,7 @@ LogicalResult TileDialect::verifyRegionArgAttribute(Operation *op, unsigned,
       op->getLoc(), attribute,
       llvm::StringSwitch<Verdict>(attribute.getName())
           .Case(kExtentsAttr, {isExpressions(value), "an array of expressions"})
+          .Case(kFlexibleAttr, {isCount(value), "the number of a dimension"})
           .Case(kWorkspaceAttr, {isa<BoolAttr>(value), "true or false"})
           .Case(kLogAttr, {isa<ArrayAttr>(value), "an array"})
           .Cases({KernelOp::kUnsignedAttr, KernelOp::kConstantAttr, kBulkAttr},

@@ -17,7 +17,14 @@ inline constexpr llvm::StringLiteral kThreadsAttr = "tile.threads";
 /// Three expressions.
 inline constexpr llvm::StringLiteral kGridAttr = "tile.grid";
 inline constexpr llvm::StringLiteral kSharedBytesAttr = "tile.shared_bytes";
-/// The number of blocks in a cluster.
+/// Pins, for experts: the stages of the innermost pipelines, the blocks that
+/// share a product's loop over K, and the blocks that fit an SM together.
+inline constexpr llvm::StringLiteral kStagesAttr = "tile.stages";
+inline constexpr llvm::StringLiteral kSplitsAttr = "tile.splits";
+inline constexpr llvm::StringLiteral kResidentsAttr = "tile.resident_blocks";
+/// Likewise: the blocks that share each copy of an operand that they all need.
+inline constexpr llvm::StringLiteral kMulticastAttr = "tile.multicast";
+/// An expression for the number of blocks in a cluster.
 inline constexpr llvm::StringLiteral kClusterAttr = "tile.cluster";
 /// It waits for the launch before it itself.
 inline constexpr llvm::StringLiteral kStartsEarlyAttr = "tile.starts_early";
@@ -31,6 +38,9 @@ inline constexpr llvm::StringLiteral kSlicesAttr = "tile.slices";
 /// On an argument of a guarded variant: the bytes that divide the address of
 /// its first element, its other strides, and the length of its contiguous rows.
 inline constexpr llvm::StringLiteral kAlignmentAttr = "tile.alignment";
+/// Likewise: its stride along this dimension is 0 or 1 and its rows have any
+/// length, so accesses choose their width at run time.
+inline constexpr llvm::StringLiteral kFlexibleAttr = "tile.flexible";
 /// Likewise: its extents and strides are ones that a tensor map can describe.
 inline constexpr llvm::StringLiteral kBulkAttr = "tile.bulk";
 /// On a dense argument that a pass made or retyped: an expression for each of

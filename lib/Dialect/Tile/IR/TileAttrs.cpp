@@ -409,10 +409,11 @@ LogicalResult MmaPlanAttr::verify(ErrorFn emitError, StringRef name,
                                   ArrayRef<int64_t> units) {
   constexpr int64_t kLimit = 1024;
   auto isSane = [](int64_t number) { return number > 0 && number <= kLimit; };
-  if (shape.size() != 3 || units.size() != 2 || !llvm::all_of(shape, isSane) ||
-      !llvm::all_of(units, isSane))
-    return emitError() << "a plan has three extents and two unit counts, each "
-                       << "from 1 to " << kLimit;
+  if (shape.size() != 3 || (units.size() != 2 && units.size() != 3) ||
+      !llvm::all_of(shape, isSane) || !llvm::all_of(units, isSane))
+    return emitError()
+           << "a plan has three extents and two or three unit counts, each "
+           << "from 1 to " << kLimit;
   if (name == "fma")
     return shape[2] == 1 ? success() : emitError() << "an FMA has a depth of 1";
   const MatrixInstruction *instruction = findMatrixInstruction(name);

@@ -64,13 +64,6 @@ def TileLegalizeInterleave : TilePass<"tile-legalize-interleave"> {
   }];
 }
 
-def TileLegalizeNibbles : TilePass<"tile-legalize-nibbles"> {
-  let summary = "Rewrite accesses to strided 4-bit arrays as accesses to bytes";
-  let description = [{
-    Where a thread may not own both halves of a byte, its store is atomic.
-  }];
-}
-
 def TileSimplifyShapes : TilePass<"tile-simplify-shapes"> {
   let summary = "Reduce the ops that rearrange tiles to fewer forms";
   let description = [{
@@ -91,6 +84,9 @@ def TilePlan : TilePass<"tile-plan"> {
   let description = [{
     Gives each `tile.mma` the best instruction that fits and an arrangement of
     the threads, and routes its operands through shared memory where that pays.
+    Operands swap when the left one is narrow or the right one is computed. A
+    product with too few sums to go round splits K across warps, or across the
+    blocks of a cluster.
   }];
 }
 
@@ -140,7 +136,8 @@ def TileWalk : TilePass<"tile-walk"> {
   let description = [{
     Blocks are persistent where a producer can run ahead into the next tile, and
     take one tile each otherwise. Products visit tiles in groups of rows, so
-    that neighbouring blocks share operands in L2.
+    that neighbouring blocks share operands in L2. Where the target allows, a
+    kernel with a product starts while the launch before it finishes.
   }];
 }
 
@@ -190,6 +187,15 @@ def TileSplitAddresses : TilePass<"tile-split-addresses"> {
     Where known bits show that no carry mixes them, the constant part of an
     address is pulled through the swizzle. Accesses then share a few bases,
     which leave the loop, and differ by immediate offsets.
+  }];
+}
+
+def TileBatchReads : TilePass<"tile-batch-reads"> {
+  let summary = "Start a thread's reads of arguments together";
+  let description = [{
+    Reads move up past branches and barriers to join the ones before them, so
+    that their latencies overlap. Kernels with products are left to their
+    pipelines.
   }];
 }
 

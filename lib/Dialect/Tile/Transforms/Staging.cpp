@@ -8,6 +8,7 @@
 #include "Dialect/Tile/Transforms/Int.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
 
@@ -58,7 +59,8 @@ Value getStage(ImplicitLocOpBuilder &builder, AllocOp buffer, Value stage) {
 }
 
 static bool isStageable(LoadOp load) {
-  return load && load->hasOneUse() && !isShared(load.getSource().getType());
+  return load && load->hasOneUse() && !isShared(load.getSource().getType()) &&
+         !getElementTypeOrSelf(load.getType()).isInteger(4);
 }
 
 /// Makes `load` fill a new buffer. The caller replaces its one use.

@@ -124,11 +124,55 @@ def Tile_MmaWaitOp : Tile_Op<"mma_wait", [
   let assemblyFormat = "$pending (`,` $accumulators^ `:` type($accumulators))? attr-dict";
 }
 
+def Tile_PartialSumsOp : Tile_Op<"partial_sums", [Pure, SameOperandsAndResultElementType]> {
+  let summary = "Tells apart the sums of units that split a product's K";
+  let description = [{
+    Under a plan with a third count of units, threads that would hold copies of
+    the accumulator hold the sums over their own parts of K. The result has one
+    of those for each index of a new first dimension. No element moves.
+  }];
+  let arguments = (ins Tile_Tile:$source, Tile_MmaPlanAttr:$plan);
+  let results = (outs Tile_Tile:$result);
+  let assemblyFormat = "$source attr-dict `:` type($source) `->` type($result)";
+}
+
+def Tile_ClusterSumOp : Tile_Op<"cluster_sum", [AllTypesMatch<["source", "result"]>]> {
+  let summary = "Adds up a tile over the blocks of a cluster, in their order";
+  let description = [{
+    Each of the cluster's `blocks` runs it once, and gets the sums of `rows`
+    rows from `first`. Its other rows may hold anything. `buffer` has a 32-bit
+    element for each slot of the distribution. With one block, it does nothing.
+  }];
+  let arguments = (ins
+    Tile_Tile:$source, Arg<Tile_SharedMemRef, "", [MemRead, MemWrite]>:$buffer,
+    Index:$blocks, Index:$first, Index:$rows);
+  let results = (outs Tile_Tile:$result);
+  let assemblyFormat = [{
+    $source `,` $buffer `over` $blocks `rows` $first `for` $rows attr-dict `:` type($source) `,` type($buffer)
+  }];
+}
+
+def Tile_AwaitLaunchOp : Tile_Op<"await_launch"> {
+  let summary = "Waits for the launch before this one, and lets the next one start";
+  let description = [{
+    Until then, a kernel that starts early reads only its constant arguments.
+  }];
+  let assemblyFormat = "attr-dict";
+}
+
+def Tile_ProducerIdOp : Tile_Op<"producer_id", [Pure]> {
+  let summary = "Which of `count` threads runs the producer";
+  let arguments = (ins ConfinedAttr<I32Attr, [IntPositive]>:$count);
+  let results = (outs I32:$result);
+  let assemblyFormat = "`of` $count attr-dict";
+}
+
 def Tile_RolesOp : Tile_Op<"roles", [NoTerminator, SingleBlock, NoRegionArguments]> {
   let summary = "Runs a producer beside the threads that hold tiles";
   let description = [{
     One thread of an extra group of `producer_threads` runs the first region,
-    which holds no tile. `registers`, if present, are what each thread of the
+    which holds no tile; or as many as a `tile.producer_id` in it counts.
+    `registers`, if present, are what each thread of the
     producer and of the consumers keeps.
   }];
   let arguments = (ins I32Attr:$producer_threads, OptionalAttr<DenseI32ArrayAttr>:$registers);
@@ -154,6 +198,10 @@ def Tile_PipeOp : Tile_Op<"pipe"> {
 
 def Tile_PipeAcquireOp : Tile_Op<"pipe_acquire"> {
   let summary = "Waits for the next stage to be empty; it is full once `bytes` arrive";
+  let description = [{
+    If a pipe has several of these ops, each runs in a producer of its own, and
+    a stage waits for the bytes of all.
+  }];
   let arguments = (ins Tile_PipeType:$pipe, I32Attr:$bytes);
   let results = (outs Index:$stage);
   let assemblyFormat = "$pipe `bytes` $bytes attr-dict";

@@ -31,6 +31,10 @@ def Tile_ReadOp : Tile_Op<"read"> {
     result's type from the start of the binding. In shared memory it is an `i32`
     that counts bytes. Under a false `mask` the result is zero, and the address
     may be anything.
+
+    If the type is wider than both an argument's elements and its known
+    alignment, the binding starts at the multiple of 16 bytes at or below the
+    first element.
   }];
   let arguments = (ins Arg<AnyMemRef, "", [MemRead]>:$memory, Tile_Address:$address, Optional<I1>:$mask);
   let results = (outs Tile_Bits:$result);
@@ -49,6 +53,23 @@ def Tile_WriteOp : Tile_Op<"write"> {
     `:` type($value) `,` type($memory)
   }];
   let hasVerifier = 1;
+}
+
+def Tile_ClusterReadOp : Tile_Op<"cluster_read"> {
+  let summary = "A `tile.read` of the shared memory of a block in this one's cluster";
+  let arguments = (ins Arg<AnyMemRef, "", [MemRead]>:$memory, I32:$address, I32:$block, I1:$mask);
+  let results = (outs Tile_Bits:$result);
+  let assemblyFormat = "$memory `[` $address `]` `of` $block `if` $mask attr-dict `:` type($memory) `->` type($result)";
+}
+
+def Tile_ClusterArriveOp : Tile_Op<"cluster_arrive"> {
+  let summary = "Tells the cluster that this thread's accesses so far are done";
+  let assemblyFormat = "attr-dict";
+}
+
+def Tile_ClusterWaitOp : Tile_Op<"cluster_wait"> {
+  let summary = "Waits until every thread of the cluster has arrived, or ended";
+  let assemblyFormat = "attr-dict";
 }
 
 def Tile_ThreadAtomicOp : Tile_Op<"thread_atomic", [AllTypesMatch<["value", "old"]>]> {

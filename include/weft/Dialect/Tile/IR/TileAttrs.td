@@ -128,7 +128,8 @@ def Tile_MmaPlanAttr : Tile_Attr<"MmaPlan", "mma_plan"> {
   let description = [{
     `instruction` names a row of the fragment table, or is `fma`. One issue
     computes a block of `shape = [m, n, k]`. `units = [rows, columns]` arranges
-    the groups of threads that issue it; the rest of the tile is repeats.
+    the groups of threads that issue it; the rest of the tile is repeats. A third
+    count splits K among that many sets of them.
   }];
   let parameters = (ins
     StringRefParameter<>:$instruction,

@@ -30,7 +30,6 @@ def Tile_Dialect : Dialect {
     void registerPortableOps();
     void registerProgramOps();
     void registerScheduledOps();
-    void registerGridOps();
     void registerCooperativeOps();
     void registerBytecodeVersions();
     void registerThreadOps();

@@ -4,12 +4,11 @@ using namespace mlir;
 
 namespace weft::tile {
 
-#define GEN_PASS_DEF_TILELEGALIZENIBBLES
+#define GEN_PASS_DEF_TILEBATCHREADS
 #include "Dialect/Tile/Transforms/Passes.h.inc"
 
 namespace {
-struct LegalizeNibblesPass
-    : impl::TileLegalizeNibblesBase<LegalizeNibblesPass> {
+struct BatchReadsPass : impl::TileBatchReadsBase<BatchReadsPass> {
   void runOnOperation() override {}
 };
 } // namespace
