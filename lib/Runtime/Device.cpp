@@ -156,8 +156,9 @@ static std::string formatCapability(uint32_t capability) {
 
 Status Device::checkRuns(const Bundle &bundle) const {
   auto refuse = [&](const auto &...needs) {
+    std::string_view target = getDefaultTarget(info);
     return makeError("the target ", bundle.target, " needs ", needs...,
-                     "; compile for ", getDefaultTarget(info));
+                     "; compile for ", target.substr(0, target.find('+')));
   };
   if (bundle.api != info.api)
     return refuse("a ", getName(bundle.api), " device, but '", info.name,
@@ -221,7 +222,7 @@ std::string_view getName(Api api) {
 
 std::string_view getDefaultTarget(const DeviceInfo &info) {
   if (info.api == Api::Vulkan)
-    return "vulkan";
+    return info.vulkanTarget;
   if (info.computeCapability == 90)
     return "sm_90a";
   return info.computeCapability == 89 ? "sm_89" : "sm_80";

@@ -28,8 +28,8 @@ struct DeviceInfo {
   uint32_t subgroupSize = 0;
   /// As in `ExprInputs`.
   uint64_t bindingAlignment = 0;
-  /// Enabled Vulkan features, by member name.
-  std::vector<std::string> features;
+  /// A Vulkan device's description of itself, as a target's name.
+  std::string vulkanTarget;
 };
 
 enum class Memory : uint8_t {
@@ -134,7 +134,8 @@ public:
 
   /// Checks the arguments, records the launches of the first variant whose
   /// guard holds, and returns its index. A refused call records nothing. On
-  /// CUDA a warm call neither allocates on the heap nor synchronizes.
+  /// CUDA a warm call neither allocates on the heap nor synchronizes. A kernel
+  /// with a log is waited for, and its failed assertion fails the call.
   Result<unsigned> launch(Program &program, unsigned kernel,
                           std::span<const CallArgument> arguments,
                           ScratchAllocator *scratch = nullptr);
@@ -190,7 +191,8 @@ Result<std::shared_ptr<Device>> openDevice(std::string_view name);
 /// `cuda` or `vulkan`.
 std::string_view getName(Api api);
 
-/// The target that suits a device best, such as `sm_90a`.
+/// The target that suits a device best, such as `sm_90a`. It lives as long as
+/// `info`.
 std::string_view getDefaultTarget(const DeviceInfo &info);
 
 } // namespace weft::runtime

@@ -2,8 +2,6 @@
 
 #include "Target/NvidiaTargets.h"
 
-using namespace mlir;
-
 namespace weft {
 
 constexpr int64_t kKiB = 1024;
@@ -23,22 +21,26 @@ static Target makeVulkan() {
           .typedSharedMemory = true};
 }
 
+/// Mesa allows 1,024 threads, but then with only 32 registers each.
 static Target makeValhall(std::string name) {
   Target target = makeVulkan();
   target.name = std::move(name);
   target.maxThreads = 512;
   target.registersPerThread = 64;
   target.maxSharedBytes = 32 * kKiB;
+  target.dotProducts = true;
   target.missingTypes = {"f64"};
   return target;
 }
 
-/// Mesa's driver for it offers Vulkan 1.0 and no f16 arithmetic.
+/// Mesa's driver for it offers Vulkan 1.0, no f16 arithmetic and no fast dot
+/// product.
 static Target makeBifrost(std::string name) {
   Target target = makeValhall(std::move(name));
   target.spirvVersion = 0;
   target.subgroupSize = 8;
   target.maxThreads = 256;
+  target.dotProducts = false;
   target.missingTypes = {"f16", "f64"};
   return target;
 }
@@ -53,17 +55,6 @@ std::span<const Target> getKnownTargets() {
                                      makeValhall("mali-g925"),
                                      makeVulkan()};
   return targets;
-}
-
-FailureOr<Target> lookupTarget(StringRef name, Location loc) {
-  SmallVector<StringRef> names;
-  for (const Target &target : getKnownTargets()) {
-    if (target.name == name)
-      return target;
-    names.push_back(target.name);
-  }
-  return emitError(loc) << "unknown target '" << name << "'; choose one of "
-                        << llvm::join(names, ", ");
 }
 
 } // namespace weft

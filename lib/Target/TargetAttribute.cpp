@@ -1,7 +1,11 @@
+// A target's fields by name: in a module's attribute, and after a target's
+// name.
+
 #include "Layout/Fragments.h"
 #include "Target/Target.h"
 
 #include "mlir/IR/Builders.h"
+#include "llvm/Support/Regex.h"
 
 using namespace mlir;
 
@@ -111,6 +115,114 @@ FailureOr<Target> getTarget(Operation *op) {
            << "'" << kTargetAttr
            << "' has a limit of zero or an unknown matrix instruction";
   return target;
+}
+
+static bool parseField(StringRef text, int64_t &field) {
+  return !text.getAsInteger(10, field) && field >= 0 && field <= INT32_MAX;
+}
+
+static bool parseField(StringRef text, bool &field) {
+  field = text == "1";
+  return field || text == "0";
+}
+
+static bool parseField(StringRef, std::string &) { return false; }
+
+static bool parseField(StringRef text, std::vector<std::string> &field) {
+  SmallVector<StringRef> items;
+  text.split(items, ',', /*MaxSplit=*/-1, /*KeepEmpty=*/false);
+  field = {items.begin(), items.end()};
+  return true;
+}
+
+namespace {
+/// A field in which a Vulkan device may differ from a known target.
+struct Setting {
+  StringLiteral field;
+  StringLiteral expected;
+  bool (*isValid)(const Target &) = [](const Target &) { return true; };
+};
+} // namespace
+
+static bool allMatch(ArrayRef<std::string> items, StringRef pattern) {
+  llvm::Regex regex(pattern);
+  return llvm::all_of(items, [&](StringRef item) { return regex.match(item); });
+}
+
+constexpr Setting kSettings[] = {
+    {"spirv_version", "a minor version from 0 to 6",
+     [](const Target &target) { return target.spirvVersion <= 6; }},
+    {"subgroup_size", "a power of two up to 128",
+     [](const Target &target) {
+       return llvm::isPowerOf2_64(target.subgroupSize) &&
+              target.subgroupSize <= 128;
+     }},
+    {"max_threads", "a number from 128 to 1024",
+     [](const Target &target) {
+       return target.maxThreads >= 128 && target.maxThreads <= 1024;
+     }},
+    {"max_shared_bytes", "a number from 16384 on",
+     [](const Target &target) { return target.maxSharedBytes >= 16384; }},
+    {"cheap_shuffles", "0 or 1"},
+    {"dot_products", "0 or 1"},
+    {"missing_types", "a list of i8, i16, i64, f16 and f64",
+     [](const Target &target) {
+       return allMatch(target.missingTypes, "^(i8|[if]16|[if]64)$");
+     }},
+    {"cooperative_matrices", "a list of shapes such as 16x16x16.f16.f16.f32",
+     [](const Target &target) {
+       return allMatch(target.cooperativeMatrices,
+                       "^([1-9][0-9]{0,3}x){2}[1-9][0-9]{0,3}"
+                       "(\\.([su]8|[fsu](16|32|64))){3}$");
+     }},
+};
+
+static LogicalResult applySetting(StringRef text, Target &target,
+                                  Location loc) {
+  auto [name, value] = text.split('=');
+  const Setting *setting = llvm::find_if(
+      kSettings, [&](const Setting &known) { return known.field == name; });
+  if (target.isCuda())
+    return emitError(loc) << "only Vulkan targets take settings, but "
+                          << target.name << " is given '" << text << "'";
+  if (setting == std::end(kSettings))
+    return emitError(loc) << "a target has no setting '" << name
+                          << "'; choose among "
+                          << llvm::join(llvm::map_range(kSettings,
+                                                        [](const Setting &one) {
+                                                          return StringRef(
+                                                              one.field);
+                                                        }),
+                                        ", ");
+  bool parsed = false;
+  forEachField(target, [&](StringRef candidate, auto &field) {
+    parsed |= candidate == name && parseField(value, field);
+  });
+  if (!parsed || !setting->isValid(target))
+    return emitError(loc) << "a target's '" << name << "' is "
+                          << setting->expected << ", not '" << value << "'";
+  return success();
+}
+
+FailureOr<Target> lookupTarget(StringRef name, Location loc) {
+  SmallVector<StringRef> parts;
+  name.split(parts, '+');
+  for (Target target : getKnownTargets()) {
+    if (target.name != parts.front())
+      continue;
+    for (StringRef setting : llvm::drop_begin(parts))
+      if (failed(applySetting(setting, target, loc)))
+        return failure();
+    target.name = name;
+    target.preferredThreads =
+        std::max(target.preferredThreads, target.subgroupSize);
+    return target;
+  }
+  SmallVector<StringRef> names;
+  for (const Target &target : getKnownTargets())
+    names.push_back(target.name);
+  return emitError(loc) << "unknown target '" << parts.front()
+                        << "'; choose one of " << llvm::join(names, ", ");
 }
 
 } // namespace weft

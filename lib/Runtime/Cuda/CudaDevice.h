@@ -78,8 +78,8 @@ private:
   bool pushed;
 };
 
-/// Also permits calls, such as allocation, that would otherwise invalidate a
-/// graph capture in progress.
+/// Also permits calls, such as allocating and waiting, that would otherwise
+/// invalidate a graph capture in progress, even one on another thread.
 class SetupScope {
 public:
   explicit SetupScope(const CudaDevice &device)

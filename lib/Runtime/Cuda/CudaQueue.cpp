@@ -27,7 +27,7 @@ public:
   Status submit() override { return {}; }
 
   Status wait() override {
-    CurrentContext current(cuda);
+    SetupScope scope(cuda);
     return driver.check(driver.streamSynchronize(stream),
                         "running the launches");
   }
@@ -48,7 +48,7 @@ public:
     std::scoped_lock lock(timerMutex);
     if (!events[1])
       return makeError("the timer was not started");
-    CurrentContext current(cuda);
+    SetupScope scope(cuda);
     float milliseconds = 0;
     int code = driver.eventRecord(events[1], stream);
     if (code == 0)
@@ -80,6 +80,7 @@ private:
     }
 
     // Stream-ordered memory is private to this call, and a graph captures it.
+    SetupScope scope(cuda);
     Result<cu::Handle> pool = cuda.getPool();
     if (!pool)
       return pool.error();
@@ -108,7 +109,6 @@ private:
   }
 
   Status copyToHost(void *data, cu::Address address, size_t bytes) {
-    // Another thread may be capturing a stream of its own.
     SetupScope scope(cuda);
     int code = driver.memcpyDtoHAsync(data, address, bytes, stream);
     return driver.check(code != 0 ? code : driver.streamSynchronize(stream),

@@ -95,6 +95,7 @@ Result<VkDescriptorSet> Batch::allocateSet(VkDescriptorSetLayout layout,
     descriptorsLeft = kPoolDescriptors;
   }
   descriptorsLeft -= cost;
+  ++commandCount;
   VkDescriptorSetAllocateInfo info{
       .sType = VK_STRUCTURE_TYPE_DESCRIPTOR_SET_ALLOCATE_INFO,
       .descriptorPool = descriptorPools[poolsInUse - 1],
@@ -108,12 +109,17 @@ Result<VkDescriptorSet> Batch::allocateSet(VkDescriptorSetLayout layout,
 }
 
 Status Batch::submit() {
-  recordBarrier(VK_PIPELINE_STAGE_HOST_BIT,
-                VK_ACCESS_HOST_READ_BIT | VK_ACCESS_HOST_WRITE_BIT);
-  Status status =
-      checkVulkan(vk.vkEndCommandBuffer(commands), "recording the launches");
-  if (status)
-    status = device.submit(commands, fence);
+  if (!closed) {
+    recordBarrier(VK_PIPELINE_STAGE_HOST_BIT,
+                  VK_ACCESS_HOST_READ_BIT | VK_ACCESS_HOST_WRITE_BIT);
+    // Whatever the cause, trying again would not bring these commands back.
+    if (VkResult result = vk.vkEndCommandBuffer(commands); result != VK_SUCCESS)
+      return makeError(kDriverFailure,
+                       "the launches since the last submit are lost: ",
+                       describeVulkanError(result, "recording them").message);
+    closed = true;
+  }
+  Status status = device.submit(commands, fence);
   running = static_cast<bool>(status);
   return status;
 }
@@ -127,7 +133,7 @@ Status Batch::finish() {
       vk.vkWaitForFences(device.handle, 1, &fence, VK_TRUE, UINT64_MAX);
   if (result != VK_SUCCESS)
     return describeVulkanError(result, "running the launches");
-  running = false;
+  closed = running = false;
   result = vk.vkResetFences(device.handle, 1, &fence);
   if (result == VK_SUCCESS)
     result = vk.vkResetCommandPool(device.handle, commandPool, 0);

@@ -25,10 +25,13 @@ public:
   void retain(std::shared_ptr<const void> object) {
     retained.push_back(std::move(object));
   }
-  /// Its commands and retained objects.
+  /// Its commands, sets and retained objects.
   size_t getSize() const { return commandCount + retained.size(); }
 
+  /// After running out of memory it may be tried again, but nothing more can be
+  /// recorded.
   Status submit();
+  bool isClosed() const { return closed; }
   bool hasEnded() const;
   /// Waits for the submission, and releases what it retained.
   Status finish();
@@ -42,6 +45,7 @@ private:
   VkCommandPool commandPool = VK_NULL_HANDLE;
   VkCommandBuffer commands = nullptr;
   VkFence fence = VK_NULL_HANDLE;
+  bool closed = false;
   bool running = false;
   unsigned commandCount = 0;
   std::vector<VkDescriptorPool> descriptorPools;

@@ -5,6 +5,9 @@
 
 #include "Runtime/Errors.h"
 
+#include <algorithm>
+#include <vector>
+
 #define VK_NO_PROTOTYPES
 #include <vulkan/vulkan_core.h>
 
@@ -41,7 +44,10 @@ namespace weft::runtime {
   X(vkCmdBindPipeline) X(vkCmdBindDescriptorSets) X(vkCmdPushConstants) \
   X(vkCmdDispatch) X(vkCmdPipelineBarrier) X(vkCmdCopyBuffer) \
   X(vkCmdFillBuffer) X(vkCmdUpdateBuffer) X(vkCmdResetQueryPool) \
-  X(vkCmdWriteTimestamp)
+  X(vkCmdWriteTimestamp) \
+  X(vkGetPipelineExecutablePropertiesKHR) \
+  X(vkGetPipelineExecutableStatisticsKHR) \
+  X(vkGetPipelineExecutableInternalRepresentationsKHR)
 // clang-format on
 
 /// A function that the instance's version or extensions lack stays null.
@@ -72,6 +78,26 @@ VkResult createHandle(Create create, VkDevice device, const Info &info,
   if (result == VK_SUCCESS)
     handle = created;
   return result;
+}
+
+/// Runs Vulkan's two-call idiom, `query(&count, items)`, on copies of `blank`.
+template <typename T, typename Query>
+std::vector<T> enumerate(Query query, const T &blank = {}) {
+  uint32_t count = 0;
+  query(&count, static_cast<T *>(nullptr));
+  std::vector<T> items(count, blank);
+  if (count != 0)
+    query(&count, items.data());
+  items.resize(count);
+  return items;
+}
+
+inline bool hasExtension(const std::vector<VkExtensionProperties> &extensions,
+                         std::string_view name) {
+  return std::ranges::any_of(extensions,
+                             [&](const VkExtensionProperties &extension) {
+                               return name == extension.extensionName;
+                             });
 }
 
 Error describeVulkanError(VkResult result, std::string_view doing);

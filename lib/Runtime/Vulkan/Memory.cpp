@@ -35,10 +35,13 @@ VulkanMemory::~VulkanMemory() {
 }
 
 Status VulkanMemory::allocate(uint64_t size, Memory kind) {
-  if (size > device.maxAllocationBytes)
+  uint64_t maxBytes =
+      std::min<uint64_t>(device.abilities.maxAllocationBytes, kMaxSpanBytes) /
+      kVectorBytes * kVectorBytes;
+  if (size > maxBytes)
     return makeError(kOutOfMemory, size,
                      " bytes are past the device's maxMemoryAllocationSize of ",
-                     device.maxAllocationBytes);
+                     maxBytes);
   VkBufferCreateInfo info{
       .sType = VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO,
       .size = roundUp(std::max<uint64_t>(size, 1), kVectorBytes),

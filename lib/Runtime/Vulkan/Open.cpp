@@ -3,7 +3,7 @@
 
 #include "Runtime/Vulkan/Open.h"
 
-#include "Runtime/Vulkan/VulkanDevice.h"
+#include "Runtime/Vulkan/Features.h"
 
 #include <algorithm>
 #include <cctype>
@@ -11,26 +11,6 @@
 
 namespace weft::runtime {
 namespace {
-
-/// Runs Vulkan's two-call idiom: `query(&count, items)`.
-template <typename T, typename Query>
-std::vector<T> enumerate(Query query) {
-  uint32_t count = 0;
-  query(&count, static_cast<T *>(nullptr));
-  std::vector<T> items(count);
-  if (count != 0)
-    query(&count, items.data());
-  items.resize(count);
-  return items;
-}
-
-bool contains(const std::vector<VkExtensionProperties> &extensions,
-              std::string_view name) {
-  return std::ranges::any_of(extensions,
-                             [&](const VkExtensionProperties &extension) {
-                               return name == extension.extensionName;
-                             });
-}
 
 /// Also sets the context's version to the instance's.
 Status createInstance(VulkanContext &context) {
@@ -44,7 +24,7 @@ Status createInstance(VulkanContext &context) {
 
   // A Vulkan 1.0 device reports its optional features only through this.
   const char *queries = VK_KHR_GET_PHYSICAL_DEVICE_PROPERTIES_2_EXTENSION_NAME;
-  bool hasQueries = contains(
+  bool hasQueries = hasExtension(
       enumerate<VkExtensionProperties>([&](auto *count, auto *items) {
         vk.vkEnumerateInstanceExtensionProperties(nullptr, count, items);
       }),
@@ -140,97 +120,6 @@ Result<Candidate> pickCandidate(const VulkanContext &context,
                    variable ? "WEFT_VULKAN_DEVICE=" : "", "'", selector,
                    "'; the devices are ", listing);
 }
-
-/// The optional features that a device has, chained for `vkCreateDevice`.
-class FeatureSet {
-public:
-  explicit FeatureSet(const VulkanContext &context)
-      : apiVersion(context.apiVersion),
-        available(
-            enumerate<VkExtensionProperties>([&](auto *count, auto *items) {
-              context.vk.vkEnumerateDeviceExtensionProperties(
-                  context.physicalDevice, nullptr, count, items);
-            })) {
-    const VulkanDriver &vk = context.vk;
-    bool storageClass = request(
-        VK_API_VERSION_1_1, VK_KHR_STORAGE_BUFFER_STORAGE_CLASS_EXTENSION_NAME);
-    auto query = apiVersion >= VK_API_VERSION_1_1
-                     ? vk.vkGetPhysicalDeviceFeatures2
-                     : vk.vkGetPhysicalDeviceFeatures2KHR;
-    if (storageClass && query) {
-      chainIf(storage16, VK_API_VERSION_1_1,
-              VK_KHR_16BIT_STORAGE_EXTENSION_NAME);
-      chainIf(storage8, VK_API_VERSION_1_2, VK_KHR_8BIT_STORAGE_EXTENSION_NAME);
-      chainIf(arithmetic, VK_API_VERSION_1_2,
-              VK_KHR_SHADER_FLOAT16_INT8_EXTENSION_NAME);
-      chainIf(dotProduct, VK_API_VERSION_1_3,
-              VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME);
-      query(context.physicalDevice, &head);
-    } else {
-      vk.vkGetPhysicalDeviceFeatures(context.physicalDevice, &head.features);
-    }
-    // Other core features, such as robust buffer access, may cost speed.
-    head.features = {.shaderFloat64 = head.features.shaderFloat64,
-                     .shaderInt64 = head.features.shaderInt64,
-                     .shaderInt16 = head.features.shaderInt16};
-  }
-  FeatureSet(const FeatureSet &) = delete;
-  FeatureSet &operator=(const FeatureSet &) = delete;
-
-  void enableIn(VkDeviceCreateInfo &info) const {
-    info.pNext = head.pNext;
-    info.pEnabledFeatures = &head.features;
-    info.enabledExtensionCount = extensions.size();
-    info.ppEnabledExtensionNames = extensions.data();
-  }
-
-  std::vector<std::string> getNames() const {
-    std::vector<std::string> names;
-    auto add = [&](VkBool32 present, const char *name) {
-      if (present == VK_TRUE)
-        names.emplace_back(name);
-    };
-    add(arithmetic.shaderFloat16, "shaderFloat16");
-    add(head.features.shaderFloat64, "shaderFloat64");
-    add(arithmetic.shaderInt8, "shaderInt8");
-    add(head.features.shaderInt16, "shaderInt16");
-    add(head.features.shaderInt64, "shaderInt64");
-    add(dotProduct.shaderIntegerDotProduct, "shaderIntegerDotProduct");
-    add(storage8.storageBuffer8BitAccess, "storageBuffer8BitAccess");
-    add(storage16.storageBuffer16BitAccess, "storageBuffer16BitAccess");
-    return names;
-  }
-
-private:
-  /// Whether the device has `extension`, which is core from `version` on.
-  bool request(uint32_t version, const char *extension) {
-    if (apiVersion >= version)
-      return true;
-    if (!contains(available, extension))
-      return false;
-    extensions.push_back(extension);
-    return true;
-  }
-
-  template <typename Features>
-  void chainIf(Features &features, uint32_t version, const char *extension) {
-    if (request(version, extension))
-      features.pNext = std::exchange(head.pNext, &features);
-  }
-
-  uint32_t apiVersion;
-  std::vector<VkExtensionProperties> available;
-  std::vector<const char *> extensions;
-  VkPhysicalDeviceFeatures2 head{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2};
-  VkPhysicalDevice16BitStorageFeatures storage16{
-      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_16BIT_STORAGE_FEATURES};
-  VkPhysicalDevice8BitStorageFeatures storage8{
-      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_8BIT_STORAGE_FEATURES};
-  VkPhysicalDeviceShaderFloat16Int8Features arithmetic{
-      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_FLOAT16_INT8_FEATURES};
-  VkPhysicalDeviceShaderIntegerDotProductFeatures dotProduct{
-      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_INTEGER_DOT_PRODUCT_FEATURES};
-};
 
 Status createDevice(VulkanContext &context, const Candidate &candidate) {
   context.physicalDevice = candidate.device;

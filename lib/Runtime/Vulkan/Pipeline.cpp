@@ -29,10 +29,21 @@ static uint32_t getMaxSpirvMinor(uint32_t apiVersion) {
   return kByVulkanMinor[std::min(VK_API_VERSION_MINOR(apiVersion), 3U)];
 }
 
+static std::string describeSubgroups(const Abilities &abilities) {
+  if (abilities.subgroupSize == 0)
+    return "it doesn't report their size";
+  if (abilities.minSubgroupSize == abilities.maxSubgroupSize)
+    return "it has " + std::to_string(abilities.subgroupSize);
+  return makeError("it has ", abilities.minSubgroupSize, " to ",
+                   abilities.maxSubgroupSize, ", and can fix the size of ",
+                   abilities.maxPinnedSubgroups, " in a block")
+      .message;
+}
+
 /// Everything that the launch needs and the device lacks, or nothing.
 static std::string findMissing(const VulkanDevice &device, const Launch &launch,
                                uint32_t bindings) {
-  const DeviceInfo &info = device.getInfo();
+  const Abilities &abilities = device.getAbilities();
   const VkPhysicalDeviceLimits &limits = device.getLimits();
   std::string missing;
   auto need = [&](bool present, const auto &...what) {
@@ -43,12 +54,11 @@ static std::string findMissing(const VulkanDevice &device, const Launch &launch,
     need(wanted <= limit, name, " of ", wanted, " (it has ", limit, ")");
   };
   for (const std::string &feature : launch.features)
-    need(std::ranges::count(info.features, feature) != 0, feature);
-  need(launch.subgroupSize == 0 || launch.subgroupSize == info.subgroupSize,
-       "subgroups of ", launch.subgroupSize,
-       info.subgroupSize == 0
-           ? " (it doesn't report their size)"
-           : " (it has " + std::to_string(info.subgroupSize) + ")");
+    need(abilities.has(feature), feature);
+  need(launch.subgroupSize == 0 ||
+           abilities.hasSubgroupsOf(launch.subgroupSize, launch.threads),
+       "subgroups of ", launch.subgroupSize, " (", describeSubgroups(abilities),
+       ")");
   // The second word of a module is 0x00MMmm00, for version MM.mm.
   uint32_t minor = static_cast<uint8_t>(launch.code[5]);
   uint32_t maxMinor = getMaxSpirvMinor(device.getApiVersion());
@@ -91,7 +101,9 @@ static VkResult createLayouts(const VulkanDevice &device, uint32_t bindingCount,
 }
 
 static VkResult createPipeline(const VulkanDevice &device, const Launch &launch,
-                               VkPipelineCache cache, Pipeline &pipeline) {
+                               VkPipelineCache cache,
+                               VkPipelineCreateFlags flags,
+                               Pipeline &pipeline) {
   // A string's bytes need not be aligned as words.
   std::vector<uint32_t> words(launch.code.size() / sizeof(uint32_t));
   std::memcpy(words.data(), launch.code.data(), launch.code.size());
@@ -106,11 +118,25 @@ static VkResult createPipeline(const VulkanDevice &device, const Launch &launch,
     return result;
   VkComputePipelineCreateInfo info{
       .sType = VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO,
+      .flags = flags,
       .stage = {.sType = VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO,
                 .stage = VK_SHADER_STAGE_COMPUTE_BIT,
                 .module = module,
                 .pName = launch.entry.c_str()},
       .layout = pipeline.layout};
+  VkPipelineShaderStageRequiredSubgroupSizeCreateInfo size{
+      .sType =
+          VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_REQUIRED_SUBGROUP_SIZE_CREATE_INFO,
+      .requiredSubgroupSize = launch.subgroupSize};
+  if (launch.subgroupSize != 0) {
+    const Abilities &abilities = device.getAbilities();
+    if (abilities.maxPinnedSubgroups != 0)
+      info.stage.pNext = &size;
+    if (abilities.has("computeFullSubgroups") &&
+        launch.threads % launch.subgroupSize == 0)
+      info.stage.flags =
+          VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT;
+  }
   result = device.vk.vkCreateComputePipelines(device.handle, cache, 1, &info,
                                               nullptr, &pipeline.handle);
   device.vk.vkDestroyShaderModule(device.handle, module, nullptr);
@@ -118,7 +144,7 @@ static VkResult createPipeline(const VulkanDevice &device, const Launch &launch,
 }
 
 Status VulkanCode::load(const Signature &signature, const Launch &launch,
-                        VkPipelineCache cache) {
+                        VkPipelineCache cache, VkPipelineCreateFlags flags) {
   uint32_t bindings = countBindings(signature, launch);
   if (std::string missing = findMissing(*device, launch, bindings);
       !missing.empty())
@@ -127,7 +153,7 @@ Status VulkanCode::load(const Signature &signature, const Launch &launch,
   Pipeline &pipeline = pipelines.emplace_back();
   VkResult result = createLayouts(*device, bindings, pipeline);
   if (result == VK_SUCCESS)
-    result = createPipeline(*device, launch, cache, pipeline);
+    result = createPipeline(*device, launch, cache, flags, pipeline);
   return checkVulkan(result, "compiling the SPIR-V of kernel '", signature.name,
                      "'");
 }

@@ -21,7 +21,7 @@ public:
 
   /// Adds the next launch's pipeline, or names what the device lacks for it.
   Status load(const Signature &signature, const Launch &launch,
-              VkPipelineCache cache);
+              VkPipelineCache cache, VkPipelineCreateFlags flags = 0);
 
   const Pipeline &getPipeline(size_t launch) const { return pipelines[launch]; }
 

@@ -13,9 +13,10 @@ static constexpr uint64_t kPlaceholderBytes = 256;
 
 VulkanDevice::VulkanDevice(std::unique_ptr<VulkanContext> opened,
                            bool alwaysStage)
-    : vk(opened->vk), handle(opened->device), context(std::move(opened)) {
+    : vk(opened->vk), handle(opened->device), context(std::move(opened)),
+      abilities(Abilities::query(*context)) {
   VkPhysicalDevice physical = context->physicalDevice;
-  vk.vkGetPhysicalDeviceProperties(physical, &properties);
+  const VkPhysicalDeviceProperties &properties = abilities.properties;
   vk.vkGetPhysicalDeviceMemoryProperties(physical, &memoryProperties);
   timestampBits =
       getQueueFamilies(vk, physical)[context->queueFamily].timestampValidBits;
@@ -24,23 +25,10 @@ VulkanDevice::VulkanDevice(std::unique_ptr<VulkanContext> opened,
              properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU);
   info.api = Api::Vulkan;
   info.name = properties.deviceName;
-  info.features = context->features;
+  info.vulkanTarget = abilities.getTarget();
   info.bindingAlignment = std::max<uint64_t>(
       kVectorBytes, properties.limits.minStorageBufferOffsetAlignment);
-  if (context->apiVersion < VK_API_VERSION_1_1)
-    return;
-
-  VkPhysicalDeviceMaintenance3Properties maintenance{
-      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MAINTENANCE_3_PROPERTIES};
-  VkPhysicalDeviceSubgroupProperties subgroups{
-      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_PROPERTIES, &maintenance};
-  VkPhysicalDeviceProperties2 chain{
-      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2, &subgroups};
-  vk.vkGetPhysicalDeviceProperties2(physical, &chain);
-  info.subgroupSize = subgroups.subgroupSize;
-  maxAllocationBytes =
-      std::min(maxAllocationBytes, maintenance.maxMemoryAllocationSize /
-                                       kVectorBytes * kVectorBytes);
+  info.subgroupSize = abilities.subgroupSize;
 }
 
 VulkanDevice::~VulkanDevice() {
@@ -115,6 +103,7 @@ Result<std::string> VulkanDevice::getPipelineCache() {
 }
 
 Status VulkanDevice::setPipelineCache(std::string_view bytes) {
+  const VkPhysicalDeviceProperties &properties = abilities.properties;
   // Drivers should ignore foreign bytes, but not all of them check.
   VkPipelineCacheHeaderVersionOne header{
       sizeof(header), VK_PIPELINE_CACHE_HEADER_VERSION_ONE, properties.vendorID,

@@ -4,7 +4,7 @@
 #define WEFT_LIB_RUNTIME_VULKAN_VULKANDEVICE_H
 
 #include "Runtime/Device.h"
-#include "Runtime/Vulkan/Driver.h"
+#include "Runtime/Vulkan/Abilities.h"
 
 namespace weft::runtime {
 
@@ -49,7 +49,10 @@ public:
   /// Copies between buffers, and waits.
   Status copy(VkBuffer from, VkBuffer to, const VkBufferCopy &region);
 
-  const VkPhysicalDeviceLimits &getLimits() const { return properties.limits; }
+  const Abilities &getAbilities() const { return abilities; }
+  const VkPhysicalDeviceLimits &getLimits() const {
+    return abilities.properties.limits;
+  }
   uint32_t getQueueFamily() const { return context->queueFamily; }
   uint32_t getApiVersion() const { return context->apiVersion; }
   /// 0 if the queue has no timestamps.
@@ -70,11 +73,10 @@ private:
   }
 
   std::unique_ptr<VulkanContext> context;
-  VkPhysicalDeviceProperties properties = {};
+  Abilities abilities;
   VkPhysicalDeviceMemoryProperties memoryProperties = {};
   /// All device memory is the host's too, so mapping it costs nothing.
   bool unified = false;
-  uint64_t maxAllocationBytes = kMaxSpanBytes;
   uint32_t timestampBits = 0;
   std::atomic<uint32_t> allocations = 0;
   std::unique_ptr<VulkanMemory> placeholder;

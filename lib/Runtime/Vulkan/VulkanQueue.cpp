@@ -100,6 +100,10 @@ private:
   }
 
   Status beginRecording() {
+    if (recording &&
+        (recording->isClosed() || recording->getSize() >= kMaxBatchSize))
+      if (Status status = submitRecorded(); !status)
+        return status;
     if (recording)
       return {};
     while (!running.empty() && (running.size() >= kMaxRunningBatches ||
@@ -123,6 +127,8 @@ private:
     Status status = batch->submit();
     if (status)
       running.push_back(std::move(batch));
+    else if (isOutOfMemory(status.error()))
+      recording = std::move(batch);
     return status;
   }
 
@@ -243,14 +249,13 @@ private:
     for (size_t launch = 0; launch < launches; ++launch)
       if (!dispatches[launch].isEmpty())
         recordDispatch(getPipeline(call, launch), dispatches[launch]);
-    if (layout->log)
-      return call.reportLog(*layout, [&](void *data, size_t bytes) {
-        Status drained = drain();
-        return drained
-                   ? scratch->read(layout->offsets[*layout->log], data, bytes)
-                   : drained;
-      });
-    return recording->getSize() >= kMaxBatchSize ? submitRecorded() : Status();
+    if (!layout->log)
+      return {};
+    return call.reportLog(*layout, [&](void *data, size_t bytes) {
+      Status drained = drain();
+      return drained ? scratch->read(layout->offsets[*layout->log], data, bytes)
+                     : drained;
+    });
   }
 
   VulkanDevice &vulkan;

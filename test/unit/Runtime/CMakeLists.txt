@@ -6,6 +6,7 @@ add_custom_command(OUTPUT ${shader}
   DEPENDS Inputs/add.spvasm)
 
 weft_unit_test(RuntimeTests
+  AbilitiesTest.cpp
   AddKernel.cpp
   CApiTest.cpp
   CudaTest.cpp

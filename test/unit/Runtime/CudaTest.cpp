@@ -1,6 +1,7 @@
 #include "../Bundle/TestSupport.h"
 #include "Bundle/Log.h"
 #include "FakeCuda.h"
+#include "Heap.h"
 #include "Runtime/Cuda/Open.h"
 
 namespace weft::test {
@@ -218,6 +219,16 @@ TEST_F(Cuda, StartsNothingOfARefusedCall) {
   ASSERT_TRUE(succeeds(launch(0x7000, {1, 65535})));
   EXPECT_EQ(fake.launches.at(0).grid[1], 2U);
   EXPECT_EQ(fake.launches.at(1).grid[1], 65535U);
+}
+
+TEST_F(Cuda, LeaksNothingOverManyLaunches) {
+  getVariant().workspaces = {{100, true}};
+  EXPECT_LT(measureGrowth([&](int) {
+              ASSERT_TRUE(launch(0x7000, {4, 4}));
+              fake.log.clear();
+              fake.launches.clear();
+            }),
+            10000);
 }
 
 TEST_F(Cuda, SaysWhyCodeCannotLoad) {

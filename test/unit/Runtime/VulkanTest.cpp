@@ -1,5 +1,7 @@
 #include "AddKernel.h"
+#include "Heap.h"
 #include "Runtime/Vulkan/Open.h"
+#include "Runtime/Vulkan/VulkanDevice.h"
 
 #include <numeric>
 #include <thread>
@@ -229,6 +231,75 @@ TEST_P(Vulkan, RunsFromSeveralThreads) {
     });
   threads.clear();
   EXPECT_EQ(download(*y), Values(4 * 64, 200));
+}
+
+TEST_P(Vulkan, KeepsWorkspacesOfQueuesApart) {
+  Operand sums{WorkspaceParameter{0}};
+  getVariant().workspaces = {{Expr::extent(1, 0) * 4, true}};
+  getVariant().launches = {
+      makeAddLaunch(sums, sums, ScalarParameter{2}),
+      makeAddLaunch(sums, Operand::argument(1), ScalarParameter{2})};
+  auto y = upload(Values(100));
+  std::vector<std::jthread> threads;
+  threads.reserve(2);
+  for (unsigned first = 0; first < 2; ++first)
+    threads.emplace_back([&, first] {
+      std::unique_ptr<Queue> own = std::move(*device->createQueue());
+      for (unsigned index = first; index < 100; index += 2) {
+        EXPECT_TRUE(succeeds(
+            add(view(*y, 0, 0), view(*y, index, 1), index, own.get())));
+        EXPECT_TRUE(succeeds(own->submit()));
+      }
+    });
+  threads.clear();
+  Values values = download(*y);
+  for (int index = 0; index < 100; ++index)
+    EXPECT_EQ(values[index], 2 * index);
+}
+
+TEST_P(Vulkan, LosesNoLaunchWhenMemoryRunsOut) {
+  auto &vk =
+      const_cast<VulkanDriver &>(static_cast<VulkanDevice &>(*device).vk);
+  VulkanDriver real = vk;
+  auto exhaust = [](auto &function) {
+    function = [](auto...) { return VK_ERROR_OUT_OF_DEVICE_MEMORY; };
+  };
+  getVariant().workspaces = {{Expr::scalar(2)}};
+  auto y = upload({0});
+  Array all = view(*y, 0, 1);
+  ASSERT_TRUE(succeeds(add(all, all, 1)));
+
+  exhaust(vk.vkAllocateMemory);
+  EXPECT_TRUE(failsWith(add(all, all, 1000), kOutOfMemory));
+  exhaust(vk.vkQueueSubmit);
+  EXPECT_TRUE(failsWith(queue->wait(), kOutOfMemory));
+  EXPECT_TRUE(failsWith(add(all, all, 10), kOutOfMemory));
+  vk = real;
+  ASSERT_TRUE(succeeds(add(all, all, 1000)));
+  EXPECT_EQ(download(*y), Values{1001});
+}
+
+/// For what is slow, and has nothing to do with staging.
+class VulkanOnce : public Vulkan {};
+INSTANTIATE_TEST_SUITE_P(Direct, VulkanOnce, testing::Values(false));
+
+TEST_P(VulkanOnce, LeaksNothingOverManyLaunches) {
+  auto y = upload({0});
+  Array all = view(*y, 0, 1);
+  // The least that a launch could leak is one allocation of 32 bytes.
+  EXPECT_LT(measureGrowth([&](int count) {
+              ASSERT_TRUE(add(all, all, 1));
+              ASSERT_TRUE(count % 500 != 0 || queue->wait());
+            }),
+            100000);
+  EXPECT_EQ(download(*y), Values{102000});
+}
+
+TEST_P(Vulkan, RunsAtTheSubgroupSizeThatItReports) {
+  getVariant().launches[0].subgroupSize = device->getInfo().subgroupSize;
+  auto y = upload({5});
+  ASSERT_TRUE(succeeds(add(view(*y, 0, 1), view(*y, 0, 1), 2)));
+  EXPECT_EQ(download(*y), Values{7});
 }
 
 TEST_P(Vulkan, TimesLaunches) {

@@ -1,0 +1,40 @@
+// What a Vulkan device can do, and the target that says so to the compiler.
+
+#ifndef WEFT_LIB_RUNTIME_VULKAN_ABILITIES_H
+#define WEFT_LIB_RUNTIME_VULKAN_ABILITIES_H
+
+#include "Runtime/Vulkan/Driver.h"
+
+namespace weft::runtime {
+
+struct VulkanContext;
+
+struct Abilities {
+  static Abilities query(const VulkanContext &context);
+
+  bool has(std::string_view feature) const;
+  /// Whether a block of `threads` can rely on subgroups of `size`.
+  bool hasSubgroupsOf(uint32_t size, uint32_t threads) const;
+  /// A known target with this device's differences from it, such as
+  /// `vulkan+subgroup_size=32+max_threads=1024`.
+  std::string getTarget() const;
+
+  /// Its `apiVersion` is the one in use.
+  VkPhysicalDeviceProperties properties = {};
+  /// Those that are enabled, and operations such as `subgroupShuffle`.
+  std::vector<std::string> features;
+  /// Each is 0 if the device doesn't say.
+  uint32_t subgroupSize = 0;
+  uint32_t minSubgroupSize = 0;
+  uint32_t maxSubgroupSize = 0;
+  /// Of a pipeline that asks for a size; 0 if none can, or there is only one.
+  uint32_t maxPinnedSubgroups = 0;
+  uint64_t maxAllocationBytes = UINT64_MAX;
+  bool fastDotProducts = false;
+  /// As a target spells them: `16x16x16.f16.f16.f32`.
+  std::vector<std::string> cooperativeMatrices;
+};
+
+} // namespace weft::runtime
+
+#endif // WEFT_LIB_RUNTIME_VULKAN_ABILITIES_H

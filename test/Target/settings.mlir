@@ -1,0 +1,23 @@
+// A target's name may say how a device differs from it.
+
+// RUN: weft-opt %s --tile-attach-target=target=mali-g610+subgroup_size=128+cheap_shuffles=1+missing_types=+cooperative_matrices=8x8x8.f16.f16.f32,16x8x32.s8.u8.s32 \
+// RUN:   | FileCheck %s
+// CHECK: cheap_shuffles = true
+// CHECK-SAME: cooperative_matrices = ["8x8x8.f16.f16.f32", "16x8x32.s8.u8.s32"]
+// CHECK-SAME: missing_types = [], name = "mali-g610+subgroup_size=128+
+// CHECK-SAME: preferred_threads = 128
+// CHECK-SAME: registers_per_thread = 64
+
+// RUN: not weft-compile %s --report --target sm_80+max_threads=256 2> %t
+// RUN: not weft-compile %s --report --target vulkan+index_bits=64 2>> %t
+// RUN: not weft-compile %s --report --target vulkan+subgroup_size=12 2>> %t
+// RUN: not weft-compile %s --report --target vulkan+dot_products 2>> %t
+// RUN: not weft-compile %s --report --target vulkan+cooperative_matrices=8x8x0.f16.f16.f32 2>> %t
+// RUN: FileCheck %s --check-prefix=BAD < %t
+// BAD: only Vulkan targets take settings, but sm_80 is given 'max_threads=256'
+// BAD: a target has no setting 'index_bits'; choose among spirv_version, subgroup_size
+// BAD: a target's 'subgroup_size' is a power of two up to 128, not '12'
+// BAD: a target's 'dot_products' is 0 or 1, not ''
+// BAD: a target's 'cooperative_matrices' is a list of shapes such as
+
+tile.kernel @nothing() {}
