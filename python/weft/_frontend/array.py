@@ -55,7 +55,7 @@ def _atomic(
         if kind is None:
             raise TypeError(f"atomic_{name} takes integers, but {self} holds {self.dtype}")
         operands, type = self._spell_scattered(position, tile)
-        return _define(f"tile.atomic {kind} {operands}", type)
+        return self._read(f"tile.atomic {kind} {operands}", type)
 
     method.__name__ = f"atomic_{name}"
     method.__doc__ = (
@@ -63,10 +63,6 @@ def _atomic(
         "Scalar indices place the tile as in `store`, and tiles of indices as in `scatter`."
     )
     return method
-
-
-def _define(operation: str, type: TileType) -> Tile:
-    return Tile(Value(get_builder().define(f"{operation} -> {type.mlir}"), type))
 
 
 class Array:
@@ -116,6 +112,10 @@ class Array:
             raise TypeError(f"the padding must be a scalar, not {fill.type}")
         return f" padding {fill.name}"
 
+    def _read(self, operation: str, type: TileType) -> Tile:
+        get_builder().read.add(self._label)
+        return Tile(Value(get_builder().define(f"{operation} -> {type.mlir}"), type))
+
     def _as_written(self, tile: TileLike) -> Value:
         get_builder().written.add(self._label)
         return value.as_element(as_operand(tile), self.dtype, self)
@@ -147,7 +147,7 @@ class Array:
         if (steps := list(map(operator.index, given))) != [1] * len(type.shape):
             access += f" dilation {steps}"
         access += f"{' clamped' if clamp else ''}{self._spell_padding(padding)}"
-        return _define(f"tile.load {access} : {self._type}", type)
+        return self._read(f"tile.load {access} : {self._type}", type)
 
     def store(self, position: Position, tile: TileLike) -> None:
         """Writes a tile of the array's element type, starting at `position`."""
@@ -162,7 +162,7 @@ class Array:
         signed = list(map(_as_signed_indices, as_operands(indices)))
         access = self._spell_access(signed) + self._spell_padding(padding)
         operation = f"tile.gather {access} : {self._spell_types(signed)}"
-        return _define(operation, TileType(self.dtype, shape))
+        return self._read(operation, TileType(self.dtype, shape))
 
     def scatter(self, indices: Position, tile: TileLike) -> None:
         """Writes each element at its own indices. If several go to one place, any one stays."""

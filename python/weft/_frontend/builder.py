@@ -35,7 +35,8 @@ class Translation:
     argument_names: Sequence[str]
     body: Block
     location: Location
-    # The arguments that it writes.
+    # Arrays, by name.
+    read: frozenset[str]
     written: frozenset[str]
 
     def render(self, name: str, *, locations: bool = True) -> str:
@@ -54,6 +55,7 @@ class Translation:
 class Builder:
     def __init__(self, location: Location, *, fast_math: bool) -> None:
         self.fast_math = fast_math
+        self.read: set[str] = set()
         self.written: set[str] = set()
         self.body = Block()
         self.block = self.body

@@ -59,4 +59,11 @@ def translate(
     if result is not None:
         message = "a kernel returns nothing; store its results in an array"
         raise CompileError(start.describe("error", message), file, start.line)
-    return Translation(declarations, names, builder.body, start, frozenset(builder.written))
+    return Translation(
+        declarations,
+        names,
+        builder.body,
+        start,
+        frozenset(builder.read),
+        frozenset(builder.written),
+    )

@@ -6,6 +6,10 @@ import torch
 
 from .. import _dtypes
 from . import _matmul
+from ._torch_attention import attention
+from ._torch_rows import rms_norm, softmax
+
+__all__ = ["attention", "matmul", "rms_norm", "softmax"]
 
 _PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter, type(None))
 

@@ -1,0 +1,42 @@
+"""`attention` as PyTorch's custom op. It has no gradient."""
+
+from typing import Any
+
+import torch
+
+from .._dtypes import as_dtype
+from . import _attention
+from ._dispatch import deliver, needs_dispatcher, note_written
+
+
+def _launch(
+    q: torch.Tensor,
+    k: torch.Tensor,
+    v: torch.Tensor,
+    kv_lengths: torch.Tensor | None = None,
+    causal: bool = False,
+    scale: float | None = None,
+    run_on: str | None = None,
+) -> torch.Tensor:
+    return _attention.launch(q, k, v, kv_lengths, causal, scale, None, run_on)
+
+
+def _fake(q: Any, k: Any, v: Any, kv_lengths: Any = None, *options: object) -> Any:
+    lengths_dtype = None if kv_lengths is None else as_dtype(kv_lengths.dtype)
+    lengths_shape = None if kv_lengths is None else tuple(kv_lengths.shape)
+    _attention.check_dtypes(as_dtype(q.dtype), as_dtype(k.dtype), as_dtype(v.dtype), lengths_dtype)
+    _attention.check_shapes(tuple(q.shape), tuple(k.shape), tuple(v.shape), lengths_shape)
+    return q.new_empty(q.shape)
+
+
+torch.library.custom_op("weft::attention", _launch, mutates_args=()).register_fake(_fake)
+
+
+def attention(
+    q: Any, k: Any, v: Any, kv_lengths: Any, causal: bool, scale: Any, out: Any, device: str | None
+) -> Any:
+    if needs_dispatcher(q, k, v, kv_lengths, out):
+        result = torch.ops.weft.attention(q, k, v, kv_lengths, causal, scale, device)
+        return deliver("attention", result, out)
+    note_written(out)
+    return _attention.launch(q, k, v, kv_lengths, causal, scale, out, device)

@@ -1,0 +1,148 @@
+"""weft.ops.attention."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import weft
+from weft.ops import attention
+
+# Of the mean of |v| under the weights. 16-bit types round the weights, and then the result.
+TOLERANCES = {weft.f16: 2**-9, weft.bf16: 2**-6, weft.f32: 2e-5}
+
+
+def operands(queries, keys, size, dtype=weft.f32, batch=1, heads=(2, 1)):
+    random, element = np.random.default_rng([queries, keys, size]), weft._dtypes.to_numpy(dtype)
+    shapes = [(heads[0], queries), (heads[1], keys), (heads[1], keys)]
+    return [random.normal(size=(batch, *shape, size)).astype(element) for shape in shapes]
+
+
+def exact(q, k, v, causal=False, scale=None, kv_lengths=None):
+    result = np.zeros(q.shape)
+    scale = q.shape[3] ** -0.5 if scale is None else scale
+    for b, h in np.ndindex(q.shape[:2]):
+        length = k.shape[2] if kv_lengths is None else kv_lengths[b]
+        keys, values = (
+            x[b, h // (q.shape[1] // k.shape[1]), :length].astype(float) for x in (k, v)
+        )
+        scores = q[b, h].astype(float) @ keys.T * scale
+        seen = np.tri(*scores.shape, length - q.shape[2] if causal else length, dtype=bool)
+        top = scores.max(1, where=seen, initial=-np.inf, keepdims=True)
+        weights = np.exp(np.where(seen, scores - top, -np.inf))
+        result[b, h] = weights @ values / np.maximum(weights.sum(1, keepdims=True), 1)
+    return result
+
+
+def check(q, k, v, device, **options):
+    result = attention(q, k, v, device=device, **options)
+    assert result.dtype == q.dtype and result.shape == q.shape
+    bound = TOLERANCES[weft._dtypes.as_dtype(q.dtype)] * exact(q, k, np.abs(v), **options)
+    assert (np.abs(result.astype(float) - exact(q, k, v, **options)) <= bound).all()
+
+
+@pytest.mark.parametrize("causal", [False, True])
+def test_any_lengths(causal, device):
+    for queries, keys in [(33, 33), (64, 32), (7, 70), (50, 9), (9, 0), (0, 5), (1, 40)]:
+        check(*operands(queries, keys, 32), device, causal=causal)
+
+
+@pytest.mark.parametrize(
+    ("size", "dtype"), [(64, weft.bf16), (96, weft.f16), (128, weft.f32), (5, weft.f32)]
+)
+def test_head_sizes_and_grouped_heads(size, dtype, device):
+    check(*operands(19, 37, size, dtype, heads=(4, 2)), device, causal=True)
+
+
+@pytest.mark.parametrize("causal", [False, True])
+def test_what_lies_past_a_length_is_ignored(causal, device):
+    q, k, v = operands(12, 70, 32, batch=4)
+    lengths = np.array([70, 35, 3, 0], np.int32)
+    for b, length in enumerate(lengths):
+        k[b, :, length:] = v[b, :, length:] = np.nan
+    check(q, k, v, device, causal=causal, kv_lengths=lengths)
+
+
+def test_lengths_on_the_device_are_clamped(device):
+    q, k, v = operands(12, 20, 32, batch=2)
+    there = [weft.to_device(x, device) for x in (q, k, v, np.array([10**9, -4], np.int32))]
+    result = attention(*there[:3], kv_lengths=there[3]).numpy()
+    assert_allclose(result, exact(q, k, v, kv_lengths=[20, 0]), atol=1e-5)
+
+
+def test_any_scale(device):
+    for scale in (2.0, 0.0, -0.5):
+        check(*operands(20, 45, 32), device, causal=True, scale=scale)
+
+
+def test_scores_that_would_overflow(device):
+    q, k, v = operands(20, 45, 32)
+    q[..., 0], k[..., 0] = 40, np.arange(45) * 9 - 300
+    assert_allclose(attention(q, k, v, device=device), exact(q, k, v), atol=1e-5)
+
+
+def test_any_strides(device):
+    q, k, v = operands(20, 45, 32, batch=2, heads=(3, 3))
+    by_token = q.transpose(0, 2, 1, 3).copy().transpose(0, 2, 1, 3)
+    k, v = np.asfortranarray(k)[:, :, ::-1], np.broadcast_to(v[:1], v.shape)
+    whole = np.full((2, 3, 21, 33), np.nan, np.float32)
+    out = whole[..., :20, 1:]
+    assert attention(by_token, k, v, out=out, device=device) is out
+    assert_allclose(out, exact(q, k, v), atol=1e-5)
+    assert np.isnan(whole).sum() == whole.size - out.size
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("size", [32, 64, 80, 96, 128, 192, 256])
+@pytest.mark.parametrize("causal", [False, True])
+def test_every_tile_class(size, causal):
+    dtype = weft.bf16 if causal else weft.f16
+    for queries, keys in [(512, 512), (300, 777), (450, 130), (1, 1000)]:
+        check(*operands(queries, keys, size, dtype, batch=2, heads=(4, 2)), "cuda", causal=causal)
+
+
+@pytest.mark.cuda
+def test_a_cache_in_16_bits():
+    lengths = np.array([700, 256, 131, 0], np.int32)
+    for queries in (1, 200):
+        q, k, v = operands(queries, 700, 128, weft.bf16, batch=4)
+        for b, length in enumerate(lengths):
+            k[b, :, length:] = v[b, :, length:] = np.nan
+        check(q, k, v, "cuda", causal=True, kv_lengths=lengths)
+
+
+def test_it_compiles_ahead():
+    heads = weft.ArrayType(weft.f32, 4)
+    compiled = weft.compile(attention, heads, heads, heads, causal=True, head_dim=32)
+    q, k, v = operands(5, 9, 24)
+    out = np.empty_like(q)
+    compiled(q, k, v, 0.25, out, device="cpu")
+    assert_allclose(out, exact(q, k, v, True, 0.25), atol=1e-5)
+    with pytest.raises(ValueError, match="head size must be at most 32"):
+        compiled(*operands(5, 9, 40), 0.25, np.empty((1, 2, 5, 40), np.float32), device="cpu")
+    with pytest.raises(TypeError, match="pass 'head_dim'"):
+        weft.compile(attention, heads, heads, heads)
+
+
+Q, K, V = operands(3, 4, 8, heads=(3, 3))
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"q": Q[0]}, "'q' must have the shape .* rank 3"),
+        ({"q": Q.astype(float)}, "'q' holds f64"),
+        ({"v": V.astype(np.float16)}, "'v' holds f16; expected f32"),
+        ({"k": K[..., :4]}, "'k' has shape .* head size"),
+        ({"v": V[:, :, :2]}, "'v' has shape"),
+        ({"k": K[:, :2], "v": V[:, :2]}, "the 2 heads of 'k' don't divide the 3"),
+        (dict(zip("qkv", operands(1, 1, 257), strict=True)), "head size is 257"),
+        ({"kv_lengths": np.array([5], np.int32)}, "'kv_lengths' holds 5; expected 0 to 4"),
+        ({"kv_lengths": np.array([1, 1], np.int32)}, "'kv_lengths' has shape"),
+        ({"kv_lengths": np.array([1.0], np.float32)}, "'kv_lengths' holds f32"),
+        ({"scale": np.nan}, "'scale' must be finite"),
+        ({"out": Q}, "overlaps"),
+    ],
+)
+def test_a_bad_argument_is_named(changes, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        attention(**{"q": Q, "k": K, "v": V, "device": "cpu"} | changes)
