@@ -6,20 +6,21 @@ short, so that the driver's queue never fills and the time is the host's alone.
 """
 
 import statistics
-import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
+import timing
 import torch
 import triton
 import triton.language as tl
+from results import WEFT, Comparison
 
 import weft
 
 ROUNDS = 101
 LAUNCHES = 200
-GOAL = 0.5
+GOAL = 2.0
 
 Launch = Callable[[], object]
 # Weft's launch, Triton's, the tensor that they write, and what it should then hold.
@@ -90,36 +91,29 @@ def matmul_case() -> Case:
     )
 
 
-def microseconds(launch: Launch) -> float:
+def host_seconds(launch: Launch) -> float:
     torch.cuda.synchronize()
     start = time.perf_counter()
     for _ in range(LAUNCHES):
         launch()
-    return (time.perf_counter() - start) / LAUNCHES * 1e6
+    return (time.perf_counter() - start) / LAUNCHES
 
 
-def compare(name: str, case: Case) -> float:
+def compare(name: str, case: Case) -> Comparison:
     *launches, out, expected = case
     for launch in launches:
         out.fill_(torch.nan)
         launch()
         torch.testing.assert_close(out, expected, rtol=0, atol=0)
-    rounds = [[microseconds(launch) for launch in launches] for _ in range(ROUNDS)]
+    rounds = [[host_seconds(launch) for launch in launches] for _ in range(ROUNDS)]
     ours, theirs = map(statistics.median, zip(*rounds, strict=True))
-    print(f"{name:8}{ours:10.2f}{theirs:12.2f}{ours / theirs:8.2f}", flush=True)
-    return ours / theirs
+    return Comparison("launching", name, {WEFT: ours, "Triton": theirs}, GOAL)
 
 
-def main() -> int:
-    print(
-        f"{torch.cuda.get_device_name()}, Weft {weft.__version__}, Triton {triton.__version__}, "
-        f"PyTorch {torch.__version__}; medians of {ROUNDS} rounds of {LAUNCHES} launches"
-    )
-    print(f"{'kernel':8}{'Weft, us':>10}{'Triton, us':>12}{'ratio':>8}")
-    worst = max(compare("add", add_case()), compare("matmul", matmul_case()))
-    print(f"The goal, a ratio of at most {GOAL}, is {'met' if worst <= GOAL else 'MISSED'}.")
-    return int(worst > GOAL)
+def run() -> Iterator[Comparison]:
+    yield compare("add", add_case())
+    yield compare("matmul", matmul_case())
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    timing.report(run())

@@ -1,91 +1,112 @@
-"""Compares examples/matmul.mlir with cuBLAS, in bf16. It needs an NVIDIA GPU.
-
-Each is captured in a CUDA graph that rotates through enough operands to overflow L2. The graphs
-are replayed in turn, since the card throttles under load and only ratios from one run count.
-"""
+"""Compares matmul with cuBLAS, through PyTorch, and with Triton. It needs a Hopper GPU."""
 
 import argparse
-import statistics
-import sys
-from collections.abc import Callable
-from pathlib import Path
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
+import timing
 import torch
+import triton_peers
+from results import WEFT, Comparison
 
 import weft
 
-KERNEL = Path(__file__).resolve().parents[2] / "examples" / "matmul.mlir"
-ROUNDS = 15
-ROTATED_BYTES = 400e6
-GRAPH_FLOPS = 4e12
+# M, N and K.
+Size = tuple[int, ...]
+SIZES = [
+    (1024, 1024, 1024),
+    (2048, 2048, 2048),
+    (4096, 4096, 4096),
+    (8192, 8192, 8192),
+    (4096, 14336, 4096),
+    (4096, 4096, 14336),
+    (128, 8192, 8192),
+    (8192, 8192, 512),
+    (3000, 5000, 2056),
+]
 
-Matmul = Callable[[torch.Tensor, torch.Tensor, torch.Tensor], object]
-Operands = list[tuple[torch.Tensor, torch.Tensor]]
+
+@functools.cache
+def _unit_scale() -> torch.Tensor:
+    return torch.ones((), device="cuda")
 
 
-def cublas(a: torch.Tensor, b: torch.Tensor, c: torch.Tensor) -> None:
-    torch.matmul(a, b, out=c)
+def scaled_mm(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
+    return torch._scaled_mm(a, b, _unit_scale(), _unit_scale(), out_dtype=torch.bfloat16)
 
 
-def check(matmul: Matmul, a: torch.Tensor, b: torch.Tensor, c: torch.Tensor) -> None:
-    """Within the bound of `tile.mma`, and one rounding to bf16."""
-    matmul(a, b, c.fill_(torch.nan))
+class Kind(NamedTuple):
+    operands: torch.dtype
+    result: torch.dtype
+    baseline: str
+    run_baseline: timing.Contender
+    goal: float
+    sizes: Sequence[Size]
+
+
+LARGE = [(8192, 8192, 8192)]
+KINDS = {
+    "bf16": Kind(torch.bfloat16, torch.bfloat16, "cuBLAS", torch.matmul, 0.98, SIZES),
+    "f16": Kind(torch.float16, torch.float16, "cuBLAS", torch.matmul, 0.98, SIZES),
+    "fp8": Kind(torch.float8_e4m3fn, torch.bfloat16, "torch._scaled_mm", scaled_mm, 0.9, LARGE),
+    "int8": Kind(torch.int8, torch.int32, "torch._int_mm", torch._int_mm, 0.9, LARGE),
+}
+
+
+def make_operands(dtype: torch.dtype, m: int, n: int, k: int) -> timing.Operands:
+    """B is stored by columns, as a linear layer's weight is, and as cuBLAS needs for 8 bits."""
+    if dtype is torch.int8:
+        a, b = (torch.randint(-128, 128, (rows, k), device="cuda", dtype=dtype) for rows in (m, n))
+    else:
+        a, b = (timing.normal(rows, k, dtype=dtype) for rows in (m, n))
+    return a, b.T
+
+
+def checker(kind: Kind, a: torch.Tensor, b: torch.Tensor) -> Callable[[torch.Tensor], None]:
     exact = a.double() @ b.double()
-    bound = 2 * a.shape[1] * 2**-24 * (a.double().abs() @ b.double().abs()) + 2**-8 * exact.abs()
-    if not ((c - exact).abs() <= bound).all():
-        sys.exit("a result is wrong")
+    if not kind.result.is_floating_point:
+        return timing.within(exact, 0)
+    # The bound of `tile.mma`, and one rounding of the result.
+    relative = 2 * a.shape[1] * 2**-24 + (2**-11 if a.itemsize == 1 else 0)
+    bound = relative * (a.double().abs() @ b.double().abs())
+    return timing.within(exact, bound + torch.finfo(kind.result).eps / 2 * exact.abs())
 
 
-def capture(matmul: Matmul, operands: Operands, c: torch.Tensor) -> torch.cuda.CUDAGraph:
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        for a, b in operands:
-            matmul(a, b, c)
-    return graph
+def compare(name: str, size: Size, with_triton: bool) -> Comparison:
+    kind, (m, n, k) = KINDS[name], size
+    contenders = {
+        WEFT: functools.partial(weft.ops.matmul, out_dtype=kind.result),
+        kind.baseline: kind.run_baseline,
+    }
+    if with_triton:
+        contenders["Triton"] = functools.partial(triton_peers.matmul, out_dtype=kind.result)
+    seconds = timing.measure(
+        contenders,
+        functools.partial(make_operands, kind.operands, *size),
+        functools.partial(checker, kind),
+        (m + n) * k * kind.operands.itemsize,
+    )
+    work = {"flops": 2 * m * n * k}
+    return Comparison(f"{name} matmul", f"{m}x{n}x{k}", seconds, kind.goal, work)
 
 
-def seconds(graph: torch.cuda.CUDAGraph) -> float:
-    start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-    start.record()
-    graph.replay()
-    end.record()
-    end.synchronize()
-    return float(start.elapsed_time(end)) / 1e3
-
-
-def compare(kernel: Matmul, m: int, n: int, k: int, column_major: bool) -> None:
-    def normal(*shape: int) -> torch.Tensor:
-        return torch.randn(shape, device="cuda", dtype=torch.bfloat16)
-
-    sets = int(ROTATED_BYTES / (2 * k * (m + n))) + 1
-    operands = [
-        (normal(m, k), normal(n, k).T if column_major else normal(k, n)) for _ in range(sets)
-    ]
-    operands *= int(GRAPH_FLOPS / (2 * m * n * k * sets)) + 1
-    c = normal(m, n)
-    graphs = []
-    for matmul in (kernel, cublas):
-        check(matmul, *operands[0], c)
-        graphs.append(capture(matmul, operands, c))
-    rounds = [[seconds(graph) for graph in graphs] for _ in range(ROUNDS)]
-    teraflop = 2 * m * n * k * len(operands) / 1e12
-    ours, theirs = (teraflop / statistics.median(times) for times in zip(*rounds, strict=True))
-    order = "columns" if column_major else "rows"
-    print(f"{f'{m}x{n}x{k}':18}{order:9}{ours:8.0f}{theirs:8.0f}{ours / theirs:7.2f}", flush=True)
+def run(
+    names: Sequence[str] = tuple(KINDS), sizes: Sequence[Size] = (), with_triton: bool = True
+) -> Iterator[Comparison]:
+    for name in names:
+        for size in sizes or KINDS[name].sizes:
+            yield compare(name, size, with_triton)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sizes", nargs="*", default=["4096x4096x4096"], metavar="MxNxK")
+    parser.add_argument("sizes", nargs="*", metavar="MxNxK")
+    parser.add_argument("--types", nargs="+", choices=KINDS, default=list(KINDS))
+    parser.add_argument("--no-triton", action="store_true", help="save the time of tuning Triton")
     options = parser.parse_args()
-    kernel = weft.compile(KERNEL)
-    versions = f"Weft {weft.__version__}, PyTorch {torch.__version__}"
-    print(f"{torch.cuda.get_device_name()}, {versions}; TFLOP/s")
-    print(f"{'M, N, K':18}{'B by':9}{'Weft':>8}{'cuBLAS':>8}{'ratio':>7}")
-    for size in options.sizes:
-        m, n, k = map(int, size.split("x"))
-        for column_major in (False, True):
-            compare(kernel, m, n, k, column_major)
+    sizes = [tuple(map(int, size.split("x"))) for size in options.sizes]
+    timing.report(run(options.types, sizes, not options.no_triton))
 
 
 if __name__ == "__main__":

@@ -173,7 +173,8 @@ def test_graph_capture(warm):
 
 
 @pytest.mark.cuda
-def test_the_example_runs_on_tensors_beside_triton():
+def test_the_example_runs_on_tensors_beside_triton(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "python" / "benchmarks")
     pytest.importorskip("triton")
     benchmark = runpy.run_path(
         str(ROOT / "python" / "benchmarks" / "launch_overhead.py"), run_name="benchmark"

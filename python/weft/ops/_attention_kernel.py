@@ -110,7 +110,7 @@ def attention(
         key_head = h // (H // Hk)
         length = Lk if kv_lengths is None else clamp(int(kv_lengths[b]), 0, Lk)
         # Past its length a cache may hold NaN, which a weight of zero would not hide.
-        own_values = v[b, key_head] if kv_lengths is None else v[b, key_head, :length]
+        own_values = v if kv_lengths is None else v[:, :, :length]
         # The tile's first query sees `fewest` keys, and with `causal` each next sees one more.
         fewest = m + length - Lq + 1 if causal else length
         most = minimum(fewest + BM - 1, length) if causal else length
@@ -136,7 +136,7 @@ def attention(
         for n in range(unmasked, most, BN):
             ahead = arange(BN) - arange(BM)[:, None] if causal else arange(BN)
             scores = where(ahead < fewest - n, score(n), -math.inf)
-            state = _absorb(state, scores, rest, own_values.load((n, 0), (BN, BD)))
+            state = _absorb(state, scores, rest, own_values.load((b, key_head, n, 0), (BN, BD)))
 
         result = where(state.total == 0, 0.0, state.sums * (1 / state.total))
         out.store((b, h, m, 0), result.to(out.dtype))

@@ -1,0 +1,42 @@
+"""The parts of the benchmark command that need no GPU."""
+
+import json
+import subprocess
+import sys
+from xml.etree import ElementTree
+
+from kernels import ROOT
+
+
+def draw(folder, *records):
+    paths = [folder / f"{number}.json" for number in range(len(records))]
+    for path, record in zip(paths, records, strict=True):
+        path.write_text(json.dumps(record))
+    script = ROOT / "python" / "benchmarks" / "run_all.py"
+    command = [sys.executable, script, "--draw", *paths, "--out", folder / "out"]
+    return subprocess.run(command, capture_output=True, text=True, check=False)
+
+
+def record(part, group, times, gpu="Ü <1>"):
+    cases = [
+        {"group": group, "case": "", "seconds": {"Weft": t, "Base": 4, "Peer": 8}, "goal": 1.5}
+        for t in times
+    ]
+    return {"machine": {"GPU": gpu}, "parts": {part: cases}}
+
+
+def test_results_merge_into_a_summary_and_a_plot(tmp_path):
+    run = draw(tmp_path, record("rows", "slow", [5]), record("matmul", "a & b", [1, 4]))
+    assert run.stdout.splitlines()[1:] == [
+        " 2.00x  a & b, against Base; worst 1.00; goal 1.50 met; 4.00 of Peer",
+        " 0.80x  slow, against Base; goal 1.50 MISSED; 1.60 of Peer",
+    ]
+    texts = {element.text for element in ElementTree.parse(tmp_path / "out" / "hopper.svg").iter()}
+    assert {"Ü <1>", "a & b, against Base", "2.00", "0.80", "Peer"} <= texts
+    assert len(json.loads((tmp_path / "out" / "hopper.json").read_text())["parts"]) == 2
+
+
+def test_results_from_two_machines_do_not_merge(tmp_path):
+    run = draw(tmp_path, record("rows", "a", [1]), record("matmul", "b", [1], gpu="other"))
+    assert run.returncode == 1 and "1.json is from" in run.stderr
+    assert not (tmp_path / "out").exists()
