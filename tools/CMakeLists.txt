@@ -1,4 +1,5 @@
 add_subdirectory(weft-layout)
+add_subdirectory(weft-profile)
 if(WEFT_BUILD_COMPILER)
   add_subdirectory(weft-compile)
   add_subdirectory(weft-opt)

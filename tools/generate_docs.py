@@ -53,6 +53,13 @@ def document(kind: str, source: Path) -> list[str]:
     return re.split(r"^(?=### )", text, flags=re.MULTILINE)[1:]
 
 
+def other_op_files() -> list[Path]:
+    """Those with a header, and with no section of their own."""
+    placed = {"PortableOps", "ProgramOps", "ScheduledOps", "ThreadOps"}
+    headers = sorted(DIALECT.glob("*Ops.h"))
+    return [header.with_suffix(".td") for header in headers if header.stem not in placed]
+
+
 def dialect_page() -> list[str]:
     attributes = document("attrdef", DIALECT / "TileAttrs.td")
     portable = [section for section in attributes if section.startswith(PORTABLE_ATTRIBUTES)]
@@ -64,11 +71,15 @@ def dialect_page() -> list[str]:
         "## Portable ops",
         "These name no thread, barrier or shared memory. They are stable, as text and bytecode.",
         *document("op", DIALECT / "PortableOps.td"),
+        "## Programs",
+        "These are portable too. They call several kernels as one.",
+        *document("op", DIALECT / "ProgramOps.td"),
         "## Portable attributes",
         *portable,
         "## Scheduled ops",
         f"{UNSTABLE} The [passes](passes.md) write their choices in them.",
         *document("op", DIALECT / "ScheduledOps.td"),
+        *(section for source in other_op_files() for section in document("op", source)),
         "## Scheduled attributes and types",
         UNSTABLE,
         *(section for section in attributes if section not in portable),

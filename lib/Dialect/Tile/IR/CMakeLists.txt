@@ -11,7 +11,10 @@ weft_tablegen(WeftTileAttrsGen ${td}/TileAttrs.td
 weft_mlir_library(WeftTileDialect LINK WeftLayout WeftBundle)
 add_dependencies(WeftTileDialect WeftTileAttrsGen)
 
-foreach(ops PortableOps ScheduledOps ThreadOps)
+# Each header of ops is generated from the .td file of its name.
+file(GLOB headers CONFIGURE_DEPENDS ${td}/*Ops.h)
+foreach(header ${headers})
+  cmake_path(GET header STEM ops)
   weft_tablegen(Weft${ops}Gen ${td}/${ops}.td
     ${folder}/${ops}.h.inc -gen-op-decls
     ${folder}/${ops}.cpp.inc -gen-op-defs)

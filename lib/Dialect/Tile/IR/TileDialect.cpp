@@ -9,8 +9,11 @@ using namespace weft::tile;
 
 void TileDialect::initialize() {
   registerAttributesAndTypes();
+  registerBytecodeVersions();
   registerPortableOps();
+  registerProgramOps();
   registerScheduledOps();
+  registerCooperativeOps();
   registerThreadOps();
 }
 

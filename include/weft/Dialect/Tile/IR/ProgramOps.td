@@ -1,0 +1,134 @@
+#ifndef WEFT_TILE_PROGRAM_OPS_TD
+#define WEFT_TILE_PROGRAM_OPS_TD
+
+include "mlir/IR/SymbolInterfaces.td"
+include "mlir/Interfaces/FunctionInterfaces.td"
+include "weft/Dialect/Tile/IR/TileAttrs.td"
+
+def Tile_ProgramOp : Tile_Op<"program", [
+    FunctionOpInterface, IsolatedFromAbove, NoTerminator, SingleBlock,
+    HasParent<"::mlir::ModuleOp">,
+    DeclareOpInterfaceMethods<OpAsmOpInterface, ["getAsmBlockArgumentNames"]>]> {
+  let summary = "Several kernels that are called as one";
+  let description = [{
+    To its caller a program is a kernel, and its arguments are as in
+    `tile.kernel`, except that none is in place. The body runs on the host. It
+    holds `tile.launch`, `tile.temporary`, `tile.alias`, `memref.dim`, `cf.assert`
+    and integer `arith`.
+
+    All assertions, the launched kernels' too, are checked before the first
+    launch, so a call that is refused has written nothing. A bundle holds the
+    program in place of the kernels that it launches.
+
+    ```mlir
+    tile.kernel @double(%from: memref<?xf32>, %to: memref<?xf32>) {
+      %c0 = arith.constant 0 : index
+      %size = memref.dim %from, %c0 : memref<?xf32>
+      scf.forall (%i) = (0) to (%size) step (1024) {
+        %t = tile.load %from[%i] : memref<?xf32> -> tensor<1024xf32>
+        %sum = arith.addf %t, %t : tensor<1024xf32>
+        tile.store %sum, %to[%i] : tensor<1024xf32>, memref<?xf32>
+      }
+    }
+    tile.program @quadruple(%x: memref<?xf32>, %y: memref<?xf32>) {
+      %c0 = arith.constant 0 : index
+      %size = memref.dim %x, %c0 : memref<?xf32>
+      %twice = tile.temporary(%size) : memref<?xf32>
+      tile.launch @double(%x, %twice) : memref<?xf32>, memref<?xf32>
+      tile.launch @double(%twice, %y) : memref<?xf32>, memref<?xf32>
+    }
+    ```
+  }];
+  let arguments = (ins
+    Arg<SymbolNameAttr, "the name that callers look up">:$sym_name,
+    Arg<TypeAttrOf<FunctionType>, "the arguments' types">:$function_type,
+    Arg<OptionalAttr<StrArrayAttr>, "the arguments' names, for messages">:$arg_names,
+    OptionalAttr<DictArrayAttr>:$arg_attrs,
+    OptionalAttr<DictArrayAttr>:$res_attrs);
+  let regions = (region SizedRegion<1>:$body_region);
+  let builders = [
+    OpBuilder<(ins "::llvm::StringRef":$name, "::mlir::TypeRange":$argumentTypes)>
+  ];
+  let hasCustomAssemblyFormat = 1;
+  let hasVerifier = 1;
+  let hasRegionVerifier = 1;
+  let extraClassDeclaration = [{
+    /// The name in the source, or else `argN`.
+    std::string getArgumentName(unsigned index);
+
+    ::llvm::ArrayRef<::mlir::Type> getArgumentTypes() { return getFunctionType().getInputs(); }
+    ::llvm::ArrayRef<::mlir::Type> getResultTypes() { return {}; }
+    ::mlir::Region *getCallableRegion() { return &getBodyRegion(); }
+  }];
+}
+
+def Tile_LaunchOp : Tile_Op<"launch", [
+    HasParent<"ProgramOp">, DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
+  let summary = "Runs a kernel, after the launches before it";
+  let description = [{
+    The kernel sees all that earlier launches wrote. Operands have the types of
+    its arguments, and a scalar is an argument of the program or an `index`. An
+    array that the kernel writes may be passed twice only as a pair that the
+    kernel declares in place. The program's own argument must be marked
+    `tile.unsigned` if and only if the kernel's is, and `tile.constant` if the
+    kernel's is.
+
+    ```mlir
+    tile.kernel @mark(%x: memref<?xi32>, %i: index) {
+      %one = arith.constant 1 : i32
+      tile.store %one, %x[%i] : i32, memref<?xi32>
+    }
+    tile.program @mark_third(%x: memref<?xi32>) {
+      %c2 = arith.constant 2 : index
+      tile.launch @mark(%x, %c2) : memref<?xi32>, index
+    }
+    ```
+  }];
+  let arguments = (ins
+    Arg<FlatSymbolRefAttr, "a `tile.kernel` of the module">:$kernel,
+    Arg<Variadic<AnyType>, "one for each of the kernel's">:$arguments);
+  let assemblyFormat = "$kernel `(` $arguments `)` attr-dict (`:` type($arguments)^)?";
+}
+
+def Tile_TemporaryOp : Tile_Op<"temporary", [HasParent<"ProgramOp">]> {
+  let summary = "An array that lives for one call of a program";
+  let description = [{
+    It is dense and row-major, and its elements have at least 8 bits. An element
+    is unspecified until a launch writes it. A call that would make an extent
+    negative is refused. Temporaries whose launches don't overlap in time share
+    memory.
+
+    ```mlir
+    tile.program @scratch(%rows: index) {
+      %t = tile.temporary(%rows) : memref<?x64xf32>
+    }
+    ```
+  }];
+  let arguments = (ins Arg<Variadic<Index>, "one for each `?`">:$extents);
+  let results = (outs Res<AnyMemRef, "", [MemAlloc]>:$result);
+  let assemblyFormat = "`(` $extents `)` attr-dict `:` type($result)";
+  let hasVerifier = 1;
+}
+
+def Tile_AliasOp : Tile_Op<"alias", [HasParent<"ProgramOp">, Pure]> {
+  let summary = "The same dense array in another shape";
+  let description = [{
+    Both are row-major, with one element type of at least 8 bits, and nothing is
+    copied. A call that would give them different numbers of elements, or a
+    negative extent, is refused.
+
+    ```mlir
+    tile.program @rows(%x: memref<?xf32>, %rows: index) {
+      %matrix = tile.alias %x(%rows) : memref<?xf32> -> memref<?x64xf32>
+    }
+    ```
+  }];
+  let arguments = (ins
+    Arg<AnyMemRef, "the array">:$source,
+    Arg<Variadic<Index>, "one for each `?` of the result">:$extents);
+  let results = (outs AnyMemRef:$result);
+  let assemblyFormat = "$source `(` $extents `)` attr-dict `:` type($source) `->` type($result)";
+  let hasVerifier = 1;
+}
+
+#endif // WEFT_TILE_PROGRAM_OPS_TD
