@@ -167,8 +167,6 @@ public:
                          });
   }
 
-  void print(std::string_view) override {}
-
 private:
   struct ArrayState {
     const Array *before = nullptr;

@@ -1,5 +1,6 @@
 #include "Reference/Interpreter.h"
 
+#include "Bundle/Log.h"
 #include "Reference/Accesses.h"
 #include "Reference/Combine.h"
 #include "Reference/Mma.h"
@@ -25,7 +26,9 @@ public:
         setScalar(argument, std::get<Scalar>(arguments[i]).getZeroExtended());
     }
     Status status = run(program.body);
-    return assertions ? status : assertions;
+    if (std::cmp_less(failedSite, program.sites.size()))
+      return makeAssertionError(program.signature, program.sites[failedSite]);
+    return status;
   }
 
 private:
@@ -118,8 +121,8 @@ private:
       break;
     case Opcode::Assert:
       // As on a device, the kernel goes on.
-      if (assertions && getTile(in[0]).elements.front().integer.low == 0)
-        assertions = makeError(op.origin, "failed: ", op.message);
+      if (getTile(in[0]).elements.front().integer.low == 0)
+        failedSite = std::min(failedSite, op.numbers[0]);
       break;
     case Opcode::Concat:
       runConcat(op);
@@ -245,7 +248,16 @@ private:
     set(op.results[0], std::move(tile));
   }
 
-  void runPrint(const Instruction &op) { memory.print(op.message + "\n"); }
+  void runPrint(const Instruction &op) {
+    // A check doesn't print what the device has printed.
+    if (rules != Rules::None)
+      return;
+    std::vector<uint64_t> bits;
+    for (Register r : op.operands)
+      for (const Element &element : getTile(r).elements)
+        bits.push_back(encode(element, getType(r).element));
+    writeToStandardOutput(formatPrint(program.sites[op.numbers[0]], bits));
+  }
 
   void runMma(const Instruction &op) {
     const std::vector<Register> &in = op.operands;
@@ -369,8 +381,8 @@ private:
 
   Memory &memory;
   const WalkTiles &walk;
-  /// The first that failed.
-  Status assertions;
+  /// The first assertion in the source that failed.
+  int64_t failedSite = INT64_MAX;
 };
 
 } // namespace

@@ -3,6 +3,7 @@
 
 #include "Reference/Reference.h"
 
+#include "Dialect/Tile/Analysis/Log.h"
 #include "Dialect/Tile/Analysis/Signature.h"
 #include "Reference/Program.h"
 #include "weft/Dialect/Tile/IR/ScheduledOps.h"
@@ -201,7 +202,6 @@ void translateAttributes(Operation *op, Instruction &result) {
         info.mode = static_cast<unsigned>(narrow.getRoundingmode().value_or(
             arith::RoundingMode::to_nearest_even));
       })
-      .Case([&](cf::AssertOp check) { result.message = check.getMsg(); })
       .Case(
           [&](scf::ForOp loop) { info.isUnsigned[0] = loop.getUnsignedCmp(); })
       .Case([&](tile::AllocOp buffer) {
@@ -214,7 +214,6 @@ void translateAttributes(Operation *op, Instruction &result) {
         result.numbers = load.getDilation().value_or(ArrayRef<int64_t>()).vec();
         info.mode = load.getClamped();
       })
-      .Case([&](tile::PrintOp print) { result.message = print.getLabel(); })
       .Case([&](tile::SaturateOp saturate) {
         info.isUnsigned[0] = saturate.getSourceUnsigned();
         info.isResultUnsigned = saturate.getResultUnsigned();
@@ -336,6 +335,10 @@ private:
     result.operands =
         forall ? translateBounds(forall, block) : lookUp(op->getOperands());
     translateAttributes(op, result);
+    if (isa<cf::AssertOp, tile::PrintOp>(op)) {
+      result.numbers = {std::ssize(program.sites)};
+      program.sites.push_back(tile::getLogSite(op));
+    }
     program.hasAtomics |= result.opcode == Opcode::Atomic;
     if (result.opcode == Opcode::Constant && result.numbers.empty())
       return op->emitOpError(

@@ -115,8 +115,6 @@ public:
   virtual void update(unsigned argument, const Instruction &op,
                       std::span<const Place> places, const Tile &values,
                       Tile *old) = 0;
-  /// Takes a line of `tile.print`.
-  virtual void print(std::string_view text) = 0;
 };
 
 } // namespace weft::reference

@@ -18,7 +18,7 @@ using Register = unsigned;
 /// Operands are in the order of the op that each stands for.
 enum class Opcode : uint8_t {
   Alloc,     ///< `numbers` is the shape.
-  Assert,    ///< `message` is the op's.
+  Assert,    ///< `numbers` is its place among the program's sites.
   Atomic,    ///< `function` combines, and `info.mode` is an `UpdateKind`.
   Broadcast, ///< `tensor.splat` too.
   Concat,    ///< `numbers` is the dimension.
@@ -34,7 +34,7 @@ enum class Opcode : uint8_t {
   Load, ///< `numbers` is the dilation, if any; `info.mode` is 1 if clamped.
   Mma,
   Pointwise,
-  Print,  ///< `message` is the label.
+  Print,  ///< As `Assert`.
   Reduce, ///< `numbers` is the dimension.
   Scan,   ///< `numbers` is the dimension; `info.mode` is 1 if reversed.
   Scatter,
@@ -71,7 +71,6 @@ struct Instruction {
   std::vector<Register> results;
   std::vector<Block> blocks;
   std::vector<int64_t> numbers;
-  std::string message;
   OpInfo info;
   PointwiseFunction function = nullptr;
 };
@@ -89,6 +88,8 @@ struct Program {
   /// Indexed by register.
   std::vector<ValueType> types;
   Block body;
+  /// Of prints and assertions, in the order of the source.
+  std::vector<LogSite> sites;
   bool hasAtomics = false;
 };
 

@@ -4,8 +4,6 @@
 #include "Reference/Checker.h"
 #include "Reference/Interpreter.h"
 
-#include <cstdio>
-
 namespace weft {
 namespace {
 
@@ -44,11 +42,6 @@ public:
       if (old)
         old->elements[element] = operands[0];
     }
-  }
-
-  void print(std::string_view text) override {
-    std::fwrite(text.data(), 1, text.size(), stdout);
-    std::fflush(stdout);
   }
 
 private:

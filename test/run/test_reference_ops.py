@@ -13,7 +13,7 @@ def spell(array):
 
 
 def check(inputs, cases):
-    """`cases` maps code, which makes %r of type !r, to its answer. %x is the tile of %X, and so on."""
+    """`cases` maps code, which makes %r of type !r, to its answer. %x is all of %X."""
     arguments, body = [], [f"%c{n} = arith.constant {n} : index" for n in range(-2, 4)]
     for name, array in inputs.items():
         type_, origin = spell(array), ", ".join(["%c0"] * array.ndim)
