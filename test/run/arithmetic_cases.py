@@ -9,11 +9,12 @@ import numpy as np
 
 COUNT = 4096
 FLOATS = {"f16": np.float16, "bf16": ml_dtypes.bfloat16, "f32": np.float32, "f64": np.float64}
-INTEGERS = ["i1", "i8", "i16", "i32", "i64"]
+FLOATS |= {"f8E4M3FN": ml_dtypes.float8_e4m3fn, "f8E5M2": ml_dtypes.float8_e5m2}
+INTEGERS = ["i1", "i4", "i8", "i16", "i32", "i64"]
 
 
 def width_of(type_):
-    return int(type_.lstrip("bfi"))
+    return int(type_.lstrip("bfi").split("E")[0])
 
 
 @dataclass
@@ -29,6 +30,8 @@ class Case:
     ulps: np.ndarray | float = 0
     # Another right result.
     other: np.ndarray | None = None
+    # Subnormals may become zero on every device.
+    flushes: bool = False
 
 
 def last_place(x, type_):
@@ -43,7 +46,8 @@ def round_to(x, type_, to_integer=np.rint):
     rounded = (to_integer(x / unit) * unit).astype(np.float64)
     largest = float(ml_dtypes.finfo(FLOATS[type_]).max)
     saturates = np.isfinite(x) & (abs(to_integer(np.copysign(0.75, x))) == 0)
-    limit = np.copysign(np.where(saturates, largest, np.inf), rounded)
+    overflow = np.nan if type_ == "f8E4M3FN" else np.inf
+    limit = np.copysign(np.where(saturates, largest, overflow), rounded)
     return np.where(abs(rounded) > largest, limit, rounded)
 
 
@@ -78,6 +82,7 @@ def float_inputs(type_):
     sizes = [0, float(info.smallest_subnormal), float(info.tiny), 0.5 - epsilon / 4, 0.5, 1]
     sizes += [1 + epsilon, 1.5, 2, 2.5, 3, 10, 88.7, 1 / epsilon + 1, largest, np.inf]
     specials = np.array([np.nan, *sizes, *np.negative(sizes)])
+    byte_ties = np.array([2**-17, 2**-10, 3 * 2**-17, 3 * 2**-10, 17, 18, 19, 22, 464, 61440])
 
     def draw():
         anywhere = rng.uniform(info.minexp - info.nmant, info.maxexp, third)
@@ -87,11 +92,15 @@ def float_inputs(type_):
             * (1 + rng.choice([-1, 0, 1], 300) * epsilon)
             for bits in (8, 11, 24)
         ]
-        turns = np.arange(COUNT - 2 * third - 900) * np.pi / 2
+        ties += [byte_ties * (1 + step * epsilon) for step in (-1, 0, 1)]
+        turns = np.arange(COUNT - 2 * third - sum(map(len, ties))) * np.pi / 2
         values = np.concatenate([np.exp2(powers), *ties, turns])
         return rng.permutation(values) * rng.choice([-1, 1], COUNT)
 
-    return [round_to(x, type_) for x in with_all_pairs(specials, draw(), draw(), draw())]
+    inputs = [round_to(x, type_) for x in with_all_pairs(specials, draw(), draw(), draw())]
+    if width_of(type_) == 8:
+        inputs[0][-256:] = np.arange(256, dtype=np.uint8).view(FLOATS[type_])
+    return inputs
 
 
 def exact_float_cases(type_, a, b, c, vulkan):
@@ -127,6 +136,8 @@ def exact_float_cases(type_, a, b, c, vulkan):
     twice = round_to(a * b, "f32") + c if type_ == "bf16" else product + c
     if type_ == "bf16" and vulkan:
         fused, twice = round_to(fused, "f32"), round_to(twice, "f32")
+    if width_of(type_) == 8:
+        fused = twice = round_to(fused, "f32")
     yield case("math.fma %a, %b, %c", fused, other=twice if vulkan else None)
 
 
@@ -161,6 +172,33 @@ def float_conversion_cases(type_, a):
             fits = (whole >= low) & (whole < low + limit)
             exact = np.array([int(x) for x in np.where(fits, whole, 0)], object)
             yield Case(f"arith.{op} %a : !t to !r", other, exact, defined=fits)
+
+
+def saturation_cases(x, mark=""):
+    """`x` holds floats, or Python integers."""
+    op, real = f"tile.saturate {mark} %a : !t ->", x.astype(np.longdouble)
+    for other, dtype in FLOATS.items():
+        largest = float(ml_dtypes.finfo(dtype).max)
+        yield Case(f"{op} !r", other, round_to(real.clip(-largest, largest), other))
+    whole = np.array([int(n) for n in np.nan_to_num(real).clip(-(2.0**65), 2.0**65)], object)
+    for other in INTEGERS[1:]:
+        half = 2 ** (width_of(other) - 1)
+        yield Case(f"{op} !r", other, whole.clip(-half, half - 1))
+        yield Case(f"{op} unsigned !r", other, whole.clip(0, 2 * half - 1))
+
+
+def approximate_cases(a, b):
+    def case(op, exact, ulps, **options):
+        return Case(f"{op} fastmath<afn> : !t", "f32", exact, ulps=ulps, flushes=True, **options)
+
+    yield case("arith.divf %a, %b", a / b, 2, defined=~(abs(b) > 2.0**126))
+    yield case("math.sqrt %a", np.sqrt(a), 4.5)
+    yield case("math.rsqrt %a", 1 / np.sqrt(a), 1.5)
+    for name in ["exp", "exp2"]:
+        yield case(f"math.{name} %a", getattr(np, name)(a), 2.5 + 2 * np.fmin(abs(a), 200))
+    for name in ["log", "log2"]:
+        exact = getattr(np, name)(a)
+        yield case(f"math.{name} %a", exact, 2.5 + 4 / abs(exact), defined=a != 1)
 
 
 def inexact_float_cases(type_, a, b, vulkan):
@@ -270,6 +308,9 @@ def integer_cases(type_, a, b):
     for op, x in {"sitofp": sa.astype(np.int64), "uitofp": a.astype(np.uint64)}.items():
         for other in FLOATS:
             yield Case(f"arith.{op} %a : !t to !r", other, round_to(x.astype(np.longdouble), other))
+    if width > 1:
+        yield from saturation_cases(sa)
+        yield from saturation_cases(a, "unsigned")
 
 
 def make_cases(type_, vulkan):
@@ -283,4 +324,6 @@ def make_cases(type_, vulkan):
         *inexact_float_cases(type_, a, b, vulkan),
         *predicate_cases(a, b),
         *float_conversion_cases(type_, a),
+        *saturation_cases(a),
+        *(approximate_cases(a, b) if type_ == "f32" else []),
     ]

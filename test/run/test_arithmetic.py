@@ -53,7 +53,7 @@ def write_kernel(type_, cases):
     source = f"memref<{ROWS}x2x{stored}>"
     body = ["%c0 = arith.constant 0 : index"]
     for name in "abc":
-        cast = "trunci" if type_ == "i1" else "bitcast"
+        cast = "trunci" if width_of(type_) < 8 else "bitcast"
         body.append(f"%{name}_bits = tile.load %{name}_in[%i, %c0] : {source} -> {tile(stored)}")
         body.append(f"%{name} = arith.{cast} %{name}_bits : {tile(stored)} to !t")
     if type_ in FLOATS:
@@ -64,7 +64,7 @@ def write_kernel(type_, cases):
     outputs = {width: f"memref<{count * ROWS}x2xi{width}>" for width, count in counts.items()}
     for k, (case, width) in enumerate(zip(cases, widths, strict=True)):
         results = f"%low{k}, %r{k}" if "_extended" in case.op else f"%r{k}"
-        cast = "extui" if case.type_ == "i1" else "bitcast"
+        cast = "extui" if width_of(case.type_) < 8 else "bitcast"
         bits = tile(f"i{width}")
         body += [
             f"{results} = {case.op.replace('!r', tile(case.type_))}",
@@ -95,7 +95,8 @@ def evaluate(device, type_, inputs, cases):
 
 
 def is_subnormal(x, type_):
-    return (x != 0) & (abs(x) < float(ml_dtypes.finfo(FLOATS[type_]).tiny))
+    """No device flushes 8-bit floats."""
+    return (x != 0) & (abs(x) < float(ml_dtypes.finfo(FLOATS[type_]).tiny)) & (width_of(type_) > 8)
 
 
 def is_same(x, y):
@@ -117,6 +118,7 @@ def is_allowed(case, found, may_flush):
 
 def find_error(case, bits, type_, inputs, may_flush):
     """Describes the first wrong result, if any."""
+    may_flush |= case.flushes
     if case.type_ in FLOATS:
         found = bits.view(FLOATS[case.type_]).astype(np.float64)
         right = is_allowed(case, found, may_flush)
@@ -209,6 +211,7 @@ def test_nested_loops_carry_their_values(device, trips, limit):
 def test_scalars_arrive_past_the_push_constants(device):
     scalars = [("i1", 1), ("i8", -5), ("i16", -300), ("i32", -70000), ("index", -9)]
     scalars += [("f16", -3), ("bf16", 6), ("f32", 2**20), ("f64", 2**40 + 1)]
+    scalars += [("i4", -6), ("f8E4M3FN", -208), ("f8E5M2", 1536)]
     scalars += [("i64", (-7) ** power) for power in range(1, 16)]
     body, expected = ["%c0 = arith.constant 0 : index", "%sum0 = arith.constant 0 : i64"], 0
     for k, (type_, value) in enumerate(scalars):

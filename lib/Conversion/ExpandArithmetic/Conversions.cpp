@@ -50,10 +50,6 @@ static Neighbours findNeighbours(Term x, Type type) {
   Term nearest = x.convert<arith::TruncFOp>(type);
   Term nearestBits = nearest.toBits();
   int fraction = getFractionBits(x), kept = getFractionBits(nearest);
-  auto getBias = [](Type real) {
-    return APFloat::semanticsMaxExponent(
-        cast<FloatType>(real).getFloatSemantics());
-  };
 
   // Subnormals share the lowest normal exponent.
   Term size = getMagnitudeBits(x);
@@ -133,6 +129,12 @@ void addConversionRules(Rules &rules, const Target &target) {
   rules.expandOp<arith::TruncFOp>(truncateWithMode, [](Operation *op) {
     return cast<arith::TruncFOp>(op).getRoundingmode().has_value();
   });
+  rules.expandOp<arith::TruncFOp>(
+      truncateByWayOfF32, [isCuda = target.isCuda()](Operation *op) {
+        Type type = getResultElement(op);
+        return getSourceElement(op).isF64() &&
+               (isCuda ? isByteFloat(type) : !type.isF32());
+      });
   if (target.isCuda())
     return;
 
@@ -141,9 +143,6 @@ void addConversionRules(Rules &rules, const Target &target) {
               arith::FPToUIOp>(Widening::Float, isHalfWidthFloat);
   rules.expandOp<arith::ExtFOp>(extendBFloat, [](Operation *op) {
     return getSourceElement(op).isBF16();
-  });
-  rules.expandOp<arith::TruncFOp>(truncateByWayOfF32, [](Operation *op) {
-    return getSourceElement(op).isF64() && !getResultElement(op).isF32();
   });
   rules.expand<arith::TruncFOp>(truncateToBFloat, toBFloat);
 }

@@ -2,6 +2,7 @@
 #include "Conversion/ExpandArithmetic/Patterns.h"
 
 #include "mlir/Dialect/Arith/Transforms/Passes.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
@@ -25,8 +26,8 @@ static bool isSupportedOp(Operation *op) {
   if (isa<arith::ArithDialect>(op->getDialect()))
     return !isa<arith::ScalingExtFOp, arith::ScalingTruncFOp>(op);
   return isElementaryFunction(op) ||
-         isa<math::AbsFOp, math::AbsIOp, math::CeilOp, math::ClampFOp,
-             math::CopySignOp, math::CountLeadingZerosOp,
+         isa<SaturateOp, math::AbsFOp, math::AbsIOp, math::CeilOp,
+             math::ClampFOp, math::CopySignOp, math::CountLeadingZerosOp,
              math::CountTrailingZerosOp, math::CtPopOp, math::FloorOp,
              math::FmaOp, math::IsFiniteOp, math::IsInfOp, math::IsNaNOp,
              math::RoundOp, math::RoundEvenOp, math::RsqrtOp, math::SqrtOp,
@@ -35,10 +36,10 @@ static bool isSupportedOp(Operation *op) {
 
 static bool isSupportedElement(Type type) {
   if (type.isSignlessInteger())
-    return llvm::is_contained({1U, 8U, 16U, 32U, 64U},
+    return llvm::is_contained({1U, 4U, 8U, 16U, 32U, 64U},
                               type.getIntOrFloatBitWidth());
-  return isa<IndexType, Float16Type, BFloat16Type, Float32Type, Float64Type>(
-      type);
+  return isa<IndexType, Float8E4M3FNType, Float8E5M2Type, Float16Type,
+             BFloat16Type, Float32Type, Float64Type>(type);
 }
 
 static LogicalResult checkType(Operation *op, Type type) {
@@ -53,8 +54,8 @@ static LogicalResult checkType(Operation *op, Type type) {
   if (!isSupportedElement(element))
     return op->emitOpError("works on ")
            << element
-           << ", but devices compute with i1, i8, i16, i32, i64, index, f16, "
-              "bf16, f32 and f64";
+           << ", but devices compute with i1, i4, i8, i16, i32, i64, index, "
+              "f8E4M3FN, f8E5M2, f16, bf16, f32 and f64";
   if (element.isF64() && isElementaryFunction(op))
     return op->emitOpError("is not available for f64; convert its operands to "
                            "f32 with 'arith.truncf'");
@@ -62,7 +63,8 @@ static LogicalResult checkType(Operation *op, Type type) {
 }
 
 static LogicalResult checkOp(Operation *op) {
-  if (!isa_and_present<arith::ArithDialect, math::MathDialect>(
+  if (!isa<SaturateOp>(op) &&
+      !isa_and_present<arith::ArithDialect, math::MathDialect>(
           op->getDialect()))
     return success();
   if (!isSupportedOp(op))
@@ -86,8 +88,11 @@ static LogicalResult expandArithmetic(KernelOp kernel) {
   RewritePatternSet patterns(kernel.getContext());
   arith::populateCeilFloorDivExpandOpsPatterns(patterns);
   expansion::Rules rules(patterns);
-  expansion::addIntegerRules(rules, *target);
   expansion::addConversionRules(rules, *target);
+  expansion::addIntegerRules(rules, *target);
+  expansion::addByteFloatRules(rules, *target);
+  expansion::addSaturationRules(rules, *target);
+  expansion::addApproximationRules(rules, *target);
   expansion::addFloatRules(rules, *target);
   expansion::addElementaryRules(rules, *target);
   if (failed(applyPatternsGreedily(
@@ -95,6 +100,7 @@ static LogicalResult expandArithmetic(KernelOp kernel) {
           GreedyRewriteConfig().setRegionSimplificationLevel(
               GreedySimplifyRegionLevel::Disabled))))
     return kernel.emitOpError("has arithmetic whose expansion doesn't end");
+  expansion::replaceNarrowTypes(kernel);
   expansion::guardDivisors(kernel);
   return success();
 }
@@ -103,8 +109,8 @@ namespace {
 struct TileExpandArithmetic
     : impl::TileExpandArithmeticBase<TileExpandArithmetic> {
   void getDependentDialects(DialectRegistry &registry) const override {
-    registry.insert<arith::ArithDialect, math::MathDialect, scf::SCFDialect,
-                    vector::VectorDialect>();
+    registry.insert<arith::ArithDialect, LLVM::LLVMDialect, math::MathDialect,
+                    scf::SCFDialect, vector::VectorDialect>();
   }
 
   void runOnOperation() override {

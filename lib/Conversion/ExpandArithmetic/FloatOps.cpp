@@ -11,14 +11,19 @@ using arith::FastMathFlags;
 
 namespace weft::tile::expansion {
 
-static bool hasFlags(Operation *op, FastMathFlags flags) {
+bool hasFlags(Operation *op, FastMathFlags flags) {
   auto attribute =
       cast<arith::ArithFastMathInterface>(op).getFastMathFlagsAttr();
   return attribute && bitEnumContainsAll(attribute.getValue(), flags);
 }
 
-int getFractionBits(Term x) {
-  return cast<FloatType>(x.getType()).getFPMantissaWidth() - 1;
+int getBias(Type type) {
+  return 1 - APFloat::semanticsMinExponent(
+                 cast<FloatType>(type).getFloatSemantics());
+}
+
+int getFractionBits(Type type) {
+  return cast<FloatType>(type).getFPMantissaWidth() - 1;
 }
 
 static uint64_t getSignMask(Term x) {
@@ -156,9 +161,6 @@ static bool isTrivialComparison(Operation *op) {
 }
 
 static void addVulkanRules(Rules &rules) {
-  auto onBFloat = [](Operation *op) { return getSourceElement(op).isBF16(); };
-  rules.expand<math::AbsFOp>(clearSign, onBFloat);
-  rules.expand<arith::NegFOp>(flipSign, onBFloat);
   rules.widen<arith::AddFOp, arith::SubFOp, arith::MulFOp, arith::CmpFOp,
               arith::MaximumFOp, arith::MinimumFOp, arith::MaxNumFOp,
               arith::MinNumFOp, math::FmaOp>(
@@ -182,6 +184,13 @@ static void addVulkanRules(Rules &rules) {
 }
 
 void addFloatRules(Rules &rules, const Target &target) {
+  auto isOnlyBits = [hasBFloat = target.isCuda()](Operation *op) {
+    Type type = getSourceElement(op);
+    return isByteFloat(type) || (type.isBF16() && !hasBFloat);
+  };
+  rules.expand<math::AbsFOp>(clearSign, isOnlyBits);
+  rules.expand<arith::NegFOp>(flipSign, isOnlyBits);
+  rules.expand<math::CopySignOp>(copySign, isOnlyBits);
   rules.widen<arith::DivFOp, arith::RemFOp, math::CeilOp, math::FloorOp,
               math::RoundOp, math::RoundEvenOp, math::TruncOp, math::SqrtOp,
               math::RsqrtOp>(Widening::Float, isHalfWidthFloat);

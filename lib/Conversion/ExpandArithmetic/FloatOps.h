@@ -21,9 +21,14 @@ inline Term hasSignBit(Term x) { return x.toBits() < 0; }
 /// Vulkan may round the product, and every use allows for that.
 Term fma(Term a, auto b, auto c) { return a.apply<mlir::math::FmaOp>(b, c); }
 
-int getFractionBits(Term x);
+bool hasFlags(mlir::Operation *op, mlir::arith::FastMathFlags flags);
+
+int getBias(mlir::Type type);
+int getFractionBits(mlir::Type type);
+inline int getFractionBits(Term x) { return getFractionBits(x.getType()); }
 /// Ordered as the magnitudes are, with NaN above infinity.
 Term getMagnitudeBits(Term x);
+/// For a type without infinities, those of its NaN.
 Term getInfinityBits(Term x);
 
 /// By its bits. NVIDIA's Vulkan driver turns a float comparison and a select

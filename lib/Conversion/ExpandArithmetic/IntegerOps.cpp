@@ -71,7 +71,32 @@ static Term countLeadingZeros(Term x, int64_t width) {
   return (~x).apply<math::CtPopOp>();
 }
 
+/// For types that the target has only casts of.
+static void widenAll(Rules &rules, bool (*narrow)(Type)) {
+  // Sign extension keeps the unsigned order too.
+  rules.widen<arith::CmpIOp, arith::DivSIOp, arith::IndexCastOp, arith::MaxSIOp,
+              arith::MinSIOp, arith::ShRSIOp, arith::SIToFPOp, math::AbsIOp>(
+      Widening::Signed, narrow);
+  rules.widen<arith::AddIOp, arith::SubIOp, arith::MulIOp, arith::DivUIOp,
+              arith::RemUIOp, arith::IndexCastUIOp, arith::MaxUIOp,
+              arith::MinUIOp, arith::ShLIOp, arith::ShRUIOp>(Widening::Unsigned,
+                                                             narrow);
+}
+
+static void addNibbleRules(Rules &rules) {
+  widenAll(rules, isNibble);
+  rules.widen<arith::RemSIOp>(Widening::Signed, isNibble);
+  rules.widen<arith::UIToFPOp, math::CtPopOp>(Widening::Unsigned, isNibble);
+  auto onNibbles = [](Operation *op) { return isNibble(getSourceElement(op)); };
+  rules.expandOp<arith::AddUIExtendedOp>(addWithCarry, onNibbles);
+  rules.expand<math::CountTrailingZerosOp>(countTrailingZeros, onNibbles);
+  rules.expandOp<math::CountLeadingZerosOp>(
+      [](Operation *, ArrayRef<Term> x) { return countLeadingZeros(x[0], 4); },
+      onNibbles);
+}
+
 void addIntegerRules(Rules &rules, const Target &target) {
+  addNibbleRules(rules);
   Condition lacksHighProduct = isNot32Bits;
   if (target.isCuda())
     lacksHighProduct = [](Operation *op) {
@@ -85,15 +110,7 @@ void addIntegerRules(Rules &rules, const Target &target) {
   rules.widen<arith::FPToUIOp>(Widening::Unsigned, isBelow32Bits);
   if (target.isCuda())
     return;
-  // Sign extension keeps the unsigned order too.
-  rules.widen<arith::CmpIOp, arith::DivSIOp, arith::IndexCastOp, arith::MaxSIOp,
-              arith::MinSIOp, arith::ShRSIOp, arith::SIToFPOp, math::AbsIOp>(
-      Widening::Signed, isBool);
-  rules.widen<arith::AddIOp, arith::SubIOp, arith::MulIOp, arith::DivUIOp,
-              arith::RemUIOp, arith::IndexCastUIOp, arith::MaxUIOp,
-              arith::MinUIOp, arith::ShLIOp, arith::ShRUIOp>(Widening::Unsigned,
-                                                             isBool);
-
+  widenAll(rules, isBool);
   rules.expand<arith::RemSIOp>(signedRemainder);
   rules.expandOp<arith::AddUIExtendedOp>(addWithCarry);
 

@@ -49,6 +49,43 @@ private:
   Condition when;
 };
 
+class ExpandPairs : public RewritePattern {
+public:
+  ExpandPairs(MLIRContext *context, StringRef name, PatternBenefit benefit,
+              PairExpansion expansion, Condition when)
+      : RewritePattern(name, benefit, context), expansion(std::move(expansion)),
+        when(std::move(when)) {}
+
+  LogicalResult matchAndRewrite(Operation *op,
+                                PatternRewriter &rewriter) const override {
+    if (!when(op))
+      return failure();
+    ImplicitLocOpBuilder builder(op->getLoc(), rewriter);
+    auto vector = dyn_cast<VectorType>(op->getResult(0).getType());
+    int64_t lanes = vector ? vector.getNumElements() : 1;
+    auto getLane = [&](int64_t lane) {
+      Value operand = op->getOperand(0);
+      return Term(builder, vector ? builder.createOrFold<vector::ExtractOp>(
+                                        operand, std::min(lane, lanes - 1))
+                                  : operand);
+    };
+    SmallVector<Value> results;
+    for (int64_t lane = 0; lane < lanes; lane += 2) {
+      Term first = getLane(lane);
+      llvm::append_range(results, expansion(op, first, getLane(lane + 1)));
+    }
+    results.truncate(lanes);
+    rewriter.replaceOp(
+        op, vector ? vector::FromElementsOp::create(builder, vector, results)
+                   : results.front());
+    return success();
+  }
+
+private:
+  PairExpansion expansion;
+  Condition when;
+};
+
 class Widen : public RewritePattern {
 public:
   Widen(MLIRContext *context, StringRef name, PatternBenefit benefit,
@@ -111,6 +148,12 @@ private:
 
 void Rules::addExpansion(StringRef name, Expansion expansion, Condition when) {
   patterns.add<ExpandLanes>(patterns.getContext(), name, benefit--,
+                            std::move(expansion), std::move(when));
+}
+
+void Rules::addPairExpansion(StringRef name, PairExpansion expansion,
+                             Condition when) {
+  patterns.add<ExpandPairs>(patterns.getContext(), name, benefit--,
                             std::move(expansion), std::move(when));
 }
 

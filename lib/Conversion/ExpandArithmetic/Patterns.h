@@ -6,6 +6,7 @@
 
 #include "Conversion/ExpandArithmetic/Term.h"
 #include "Target/Target.h"
+#include "weft/Dialect/Tile/IR/PortableOps.h"
 
 #include "mlir/IR/PatternMatch.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -18,6 +19,9 @@ using Terms = llvm::SmallVector<Term, 3>;
 using Condition = std::function<bool(mlir::Operation *)>;
 /// Gives the results of one lane of an op from that lane's operands.
 using Expansion = std::function<Terms(mlir::Operation *, llvm::ArrayRef<Term>)>;
+
+/// Gives two lanes of a unary op's result from those of its operand.
+using PairExpansion = std::function<Terms(mlir::Operation *, Term, Term)>;
 
 /// How a narrow operand gets to 32 bits.
 enum class Widening { Float, Signed, Unsigned };
@@ -51,6 +55,13 @@ public:
         std::move(when));
   }
 
+  /// For instructions that work on two lanes. An odd one is given twice.
+  template <typename OpT>
+  void expandPairs(PairExpansion expansion, Condition when) {
+    addPairExpansion(OpT::getOperationName(), std::move(expansion),
+                     std::move(when));
+  }
+
   /// Operands and results whose elements are `narrow` become f32 or i32.
   template <typename... OpTs>
   void widen(Widening widening, bool (*narrow)(mlir::Type)) {
@@ -59,6 +70,8 @@ public:
 
 private:
   void addExpansion(llvm::StringRef name, Expansion expansion, Condition when);
+  void addPairExpansion(llvm::StringRef name, PairExpansion expansion,
+                        Condition when);
   void addWidening(llvm::StringRef name, Widening widening,
                    bool (*narrow)(mlir::Type));
 
@@ -78,10 +91,20 @@ inline bool isHalfWidthFloat(mlir::Type type) {
   return type.isF16() || type.isBF16();
 }
 
+inline bool isByteFloat(mlir::Type type) { return type.isFloat(8); }
+inline bool isNibble(mlir::Type type) { return type.isInteger(4); }
+
+void addByteFloatRules(Rules &rules, const Target &target);
+void addSaturationRules(Rules &rules, const Target &target);
+void addApproximationRules(Rules &rules, const Target &target);
 void addIntegerRules(Rules &rules, const Target &target);
 void addConversionRules(Rules &rules, const Target &target);
 void addFloatRules(Rules &rules, const Target &target);
 void addElementaryRules(Rules &rules, const Target &target);
+
+/// Carries each i4 in the low bits of an i32, and each fp8 in an i8. The rules
+/// must have left only casts and moves of them.
+void replaceNarrowTypes(KernelOp kernel);
 
 /// Makes every integer division under `root` safe from a zero divisor.
 void guardDivisors(mlir::Operation *root);

@@ -1,5 +1,7 @@
 #include "Conversion/ExpandArithmetic/Term.h"
 
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+
 using namespace mlir;
 
 namespace weft::tile::expansion {
@@ -19,8 +21,20 @@ Term Term::makeFloat(double number) const {
       arith::ConstantOp::create(*builder, FloatAttr::get(getType(), number)));
 }
 
+Term Term::applyPtx(StringRef code, StringRef constraints, Type result,
+                    ValueRange others) const {
+  SmallVector<Value> operands{value};
+  llvm::append_range(operands, others);
+  return like(LLVM::InlineAsmOp::create(
+                  *builder, result, operands, code, constraints,
+                  /*has_side_effects=*/false, /*is_align_stack=*/false,
+                  LLVM::TailCallKind::None, nullptr, nullptr)
+                  .getRes());
+}
+
 Term Term::toBits() const {
-  return convert<arith::BitcastOp>(builder->getIntegerType(getWidth()));
+  return like(builder->createOrFold<arith::BitcastOp>(
+      builder->getIntegerType(getWidth()), value));
 }
 
 Term Term::toFloat(Type type) const { return convert<arith::BitcastOp>(type); }

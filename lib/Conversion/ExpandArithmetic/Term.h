@@ -45,6 +45,10 @@ public:
     return type == getType() ? *this : like(OpT::create(*builder, type, value));
   }
 
+  /// One PTX instruction without effects, in the notation of inline assembly.
+  Term applyPtx(llvm::StringRef code, llvm::StringRef constraints,
+                mlir::Type result, mlir::ValueRange others = {}) const;
+
   /// A float's encoding.
   Term toBits() const;
   Term toFloat(mlir::Type type) const;

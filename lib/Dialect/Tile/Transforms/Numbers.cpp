@@ -21,8 +21,15 @@ Value convertNumber(ImplicitLocOpBuilder &builder, Value value, Type element,
   Type to = withElement(value.getType(), element);
   bool widens = from.getIntOrFloatBitWidth() < element.getIntOrFloatBitWidth();
   if (isa<FloatType>(from)) {
+    if (!isa<FloatType>(element) && isUnsigned)
+      return arith::FPToUIOp::create(builder, to, value);
+    if (!isa<FloatType>(element))
+      return arith::FPToSIOp::create(builder, to, value);
     if (widens)
       return arith::ExtFOp::create(builder, to, value);
+    // Two types of one width have no cast, but f32 holds both.
+    if (from.getIntOrFloatBitWidth() == element.getIntOrFloatBitWidth())
+      value = convertNumber(builder, value, builder.getF32Type(), false);
     return arith::TruncFOp::create(builder, to, value);
   }
   if (isa<FloatType>(element)) {
