@@ -1,6 +1,7 @@
 # A folder may include only those above it, and the compiler's never include Runtime.
 add_subdirectory(Layout)
 add_subdirectory(Bundle)
+add_subdirectory(Pack)
 add_subdirectory(Runtime)
 
 if(WEFT_BUILD_COMPILER)

@@ -10,7 +10,7 @@ target_include_directories(WeftRuntime SYSTEM PUBLIC ${WEFT_VULKAN_INCLUDE_DIR})
 # libweft-runtime.so, which exports the C API and nothing else.
 file(GLOB sources CONFIGURE_DEPENDS CApi/*.cpp)
 add_library(weft-runtime SHARED ${sources})
-target_link_libraries(weft-runtime PRIVATE WeftRuntime)
+target_link_libraries(weft-runtime PRIVATE WeftPack WeftRuntime)
 target_include_directories(weft-runtime INTERFACE
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/Exports.map)

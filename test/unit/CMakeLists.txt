@@ -10,6 +10,7 @@ endfunction()
 
 add_subdirectory(Layout)
 add_subdirectory(Bundle)
+add_subdirectory(Pack)
 add_subdirectory(Runtime)
 if(WEFT_BUILD_COMPILER)
   add_subdirectory(Dialect)

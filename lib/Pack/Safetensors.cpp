@@ -1,0 +1,139 @@
+#include "Pack/Safetensors.h"
+
+#include "Pack/Json.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+
+namespace weft::pack {
+
+static_assert(std::endian::native == std::endian::little);
+
+static constexpr std::string_view kMetadata = "__metadata__";
+/// As in the format's own library.
+static constexpr uint64_t kMaxHeaderBytes = 100'000'000;
+
+using TypeName = std::pair<ElementType, std::string_view>;
+static constexpr auto kTypeNames = std::to_array<TypeName>({
+    {ElementType::U8, "U8"},
+    {ElementType::I8, "I8"},
+    {ElementType::I16, "I16"},
+    {ElementType::I32, "I32"},
+    {ElementType::F16, "F16"},
+    {ElementType::BF16, "BF16"},
+    {ElementType::F32, "F32"},
+});
+
+std::string_view getBytes(const Array &array) {
+  return {static_cast<const char *>(array.getHostPointer()),
+          static_cast<size_t>(array.getSpan()->size())};
+}
+
+static Error describeTruncation(uint64_t size, uint64_t needed) {
+  return makeError("the file is truncated: it has ", size,
+                   " bytes, but needs at least ", needed);
+}
+
+/// Adds a tensor whose offsets count from `start`, and returns its end.
+static Result<uint64_t> readTensor(const Json::Member &entry,
+                                   std::string_view file, uint64_t start,
+                                   Safetensors &contents) {
+  auto damaged = [&](const char *reason) {
+    return makeError("the file is damaged: the tensor '", entry.key, "' ",
+                     reason);
+  };
+  const std::string *name = entry.value["dtype"].asString();
+  auto shape = entry.value["shape"].asIntegers();
+  auto offsets = entry.value["data_offsets"].asIntegers();
+  if (!name || !shape || !offsets || offsets->size() != 2 ||
+      std::ranges::any_of(*shape, [](int64_t extent) { return extent < 0; }) ||
+      offsets->front() < 0 || offsets->back() < offsets->front())
+    return damaged("needs a dtype, a shape and two offsets in order");
+  uint64_t end = start + offsets->back();
+  const auto *type = std::ranges::find(kTypeNames, *name, &TypeName::second);
+  if (end > file.size() || type == kTypeNames.end() || shape->size() > kMaxRank)
+    return end;
+  const char *data = file.data() + start + offsets->front();
+  Array array =
+      Array::dense(type->first, *shape, reinterpret_cast<uintptr_t>(data));
+  array.readOnly = true;
+  std::optional<ByteSpan> span = array.getSpan();
+  if (!span || span->size() != offsets->back() - offsets->front())
+    return damaged("has offsets that don't match its shape");
+  if (!contents.tensors.emplace(entry.key, array).second)
+    return damaged("is there twice");
+  return end;
+}
+
+Result<Safetensors> Safetensors::read(std::string_view file) {
+  uint64_t length = 0;
+  if (file.size() <= sizeof length)
+    return describeTruncation(file.size(), sizeof length + 2);
+  std::memcpy(&length, file.data(), sizeof length);
+  if (length > kMaxHeaderBytes || file[sizeof length] != '{')
+    return makeError("it is not a safetensors file, or its start is damaged");
+  uint64_t start = sizeof length + length;
+  if (start > file.size())
+    return describeTruncation(file.size(), start);
+  Result<Json> header = Json::parse(file.substr(sizeof length, length));
+  if (!header)
+    return makeError("the file is damaged: its header has ",
+                     header.error().message);
+
+  Safetensors contents;
+  for (const auto &[key, value] : (*header)[kMetadata].getMembers())
+    if (const std::string *text = value.asString())
+      contents.metadata.emplace(key, *text);
+  uint64_t size = start;
+  for (const Json::Member &entry : header->getMembers()) {
+    Result<uint64_t> end = entry.key == kMetadata
+                               ? start
+                               : readTensor(entry, file, start, contents);
+    if (!end)
+      return end.error();
+    size = std::max(size, *end);
+  }
+  if (size > file.size())
+    return describeTruncation(file.size(), size);
+  if (size < file.size())
+    return makeError("the file is damaged: it has ", file.size(),
+                     " bytes, but its tensors end at ", size);
+  return contents;
+}
+
+Safetensors::Pieces Safetensors::layOut() const {
+  std::string json = "{" + quoteJson(kMetadata) + ":{";
+  for (const auto &[key, value] : metadata)
+    json += (json.back() == '{' ? "" : ",") + quoteJson(key) + ":" +
+            quoteJson(value);
+  json += "}";
+
+  // With the widest elements first, each tensor is aligned to its own.
+  std::vector<std::pair<std::string, Array>> order;
+  for (unsigned bits = 32; bits >= 8; bits /= 2)
+    for (const auto &tensor : tensors)
+      if (getBitWidth(tensor.second.type) == bits)
+        order.emplace_back(tensor);
+  Pieces pieces;
+  int64_t offset = 0;
+  for (const auto &[name, array] : order) {
+    int64_t end =
+        offset + std::ssize(pieces.bodies.emplace_back(getBytes(array)));
+    json +=
+        "," + quoteJson(name) + ":{\"dtype\":" +
+        quoteJson(std::ranges::find(kTypeNames, array.type, &TypeName::first)
+                      ->second) +
+        ",\"shape\":" + formatDims(array.getShape()) +
+        ",\"data_offsets\":" + formatDims(std::array{offset, end}) + "}";
+    offset = end;
+  }
+  json += "}";
+  json.resize((json.size() + 7) / 8 * 8, ' ');
+  uint64_t length = json.size();
+  pieces.header.assign(reinterpret_cast<const char *>(&length), sizeof length);
+  pieces.header += json;
+  return pieces;
+}
+
+} // namespace weft::pack

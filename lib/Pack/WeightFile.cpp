@@ -1,0 +1,124 @@
+#include "Pack/WeightFile.h"
+
+#include <cstring>
+
+namespace weft::pack {
+
+// The metadata's keys are these, followed by a weight's name.
+static const std::string kFormatKey = "weft.format:";
+static const std::string kChecksumKey = "weft.crc32:";
+
+/// `[i][byte]` is what a byte adds to zlib's CRC-32 when `i` more follow it.
+static constexpr auto kCrcTables = [] {
+  std::array<std::array<uint32_t, 256>, 8> tables{};
+  for (uint32_t byte = 0; byte < 256; ++byte) {
+    uint32_t crc = byte;
+    for (auto &table : tables) {
+      for (int bit = 0; bit < 8; ++bit)
+        crc = crc >> 1 ^ (crc & 1) * 0xEDB88320;
+      table[byte] = crc;
+    }
+  }
+  return tables;
+}();
+
+/// The runtime links no library that has this.
+static uint32_t extendCrc(uint32_t crc, std::string_view bytes) {
+  crc = ~crc;
+  for (uint64_t word = 0; bytes.size() >= 8; bytes.remove_prefix(8)) {
+    std::memcpy(&word, bytes.data(), 8);
+    word ^= crc;
+    crc = 0;
+    for (int i = 0; i < 8; ++i)
+      crc ^= kCrcTables[7 - i][word >> 8 * i & 0xFF];
+  }
+  for (unsigned char byte : bytes)
+    crc = crc >> 8 ^ kCrcTables[0][(crc ^ byte) & 0xFF];
+  return ~crc;
+}
+
+static std::string getChecksum(std::string_view format, const Weight &weight) {
+  uint32_t crc = extendCrc(0, format);
+  for (const std::optional<Array> &part : weight.parts)
+    if (part)
+      crc = extendCrc(crc, getBytes(*part));
+  return std::to_string(crc);
+}
+
+static std::string getTensorName(const std::string &weight, unsigned part) {
+  return (weight.empty() ? "" : weight + ".") +
+         std::string(Weight::kPartNames[part]);
+}
+
+static std::string describe(const std::string &name) {
+  return name.empty() ? "the weight" : "the weight '" + name + "'";
+}
+
+Status addWeight(Safetensors &file, const std::string &name,
+                 const Weight &weight) {
+  if (Status status = weight.check(); !status)
+    return makeError(describe(name), ": ", status.error().message);
+  std::string format = weight.format.str();
+  file.metadata[kChecksumKey + name] = getChecksum(format, weight);
+  file.metadata[kFormatKey + name] = format;
+  for (unsigned part = 0; part < weight.parts.size(); ++part)
+    if (weight.parts[part])
+      file.tensors[getTensorName(name, part)] = *weight.parts[part];
+  return {};
+}
+
+Result<std::vector<std::string>> listWeights(const Safetensors &file) {
+  std::vector<std::string> names;
+  for (const auto &[key, value] : file.metadata)
+    if (key.starts_with(kFormatKey))
+      names.push_back(key.substr(kFormatKey.size()));
+  if (names.empty())
+    return makeError("the file holds no packed weight; weft.save writes those");
+  return names;
+}
+
+static Result<std::string> chooseName(const Safetensors &file,
+                                      std::optional<std::string> name) {
+  if (name && file.metadata.contains(kFormatKey + *name))
+    return *name;
+  Result<std::vector<std::string>> names = listWeights(file);
+  if (!names)
+    return names.error();
+  if (!name && names->size() == 1)
+    return names->front();
+  Error error = name ? makeError("there is no weight '", *name, "', only")
+                     : makeError("there are several weights; name one of");
+  constexpr size_t kMostShown = 8;
+  for (size_t i = 0; i < std::min(names->size(), kMostShown); ++i)
+    error.message += (i == 0 ? " '" : ", '") + (*names)[i] + "'";
+  if (names->size() > kMostShown)
+    error.message += ", ...";
+  return error;
+}
+
+Result<Weight> readWeight(const Safetensors &file,
+                          std::optional<std::string> name) {
+  Result<std::string> chosen = chooseName(file, std::move(name));
+  if (!chosen)
+    return chosen.error();
+  const std::string &text = file.metadata.at(kFormatKey + *chosen);
+  Result<Format> format = Format::parse(text);
+  if (!format)
+    return makeError(describe(*chosen), ": ", format.error().message);
+  Weight weight{std::move(*format)};
+  for (unsigned part = 0; part < weight.parts.size(); ++part)
+    if (auto found = file.tensors.find(getTensorName(*chosen, part));
+        found != file.tensors.end())
+      weight.parts[part] = found->second;
+  if (Status status = weight.check(); !status)
+    return makeError(describe(*chosen),
+                     " is damaged: ", status.error().message);
+  auto checksum = file.metadata.find(kChecksumKey + *chosen);
+  if (checksum == file.metadata.end() ||
+      checksum->second != getChecksum(text, weight))
+    return makeError(describe(*chosen),
+                     " is damaged: its checksum doesn't match");
+  return weight;
+}
+
+} // namespace weft::pack

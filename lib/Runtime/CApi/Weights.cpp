@@ -1,0 +1,216 @@
+#include "weft-c/Weights.h"
+
+#include "Pack/WeightFile.h"
+#include "Runtime/CApi/Handles.h"
+
+#include <cerrno>
+#include <cstring>
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <system_error>
+#include <unistd.h>
+
+using namespace weft;
+using namespace weft::runtime;
+using pack::Weight;
+
+struct WeftWeight {
+  /// Its parts' addresses are offsets into `buffer`.
+  Weight object;
+  WeftBuffer buffer;
+  WeftPacking packing;
+  Array codes;
+};
+
+static_assert(int{WeftWeightPermutation} == int{Weight::Permutation} &&
+              WeftWeightPermutation + 1 == Weight::kPartNames.size());
+
+namespace {
+/// Only the pages that are touched get read.
+class MappedFile {
+public:
+  MappedFile() = default;
+  MappedFile(const MappedFile &) = delete;
+  MappedFile &operator=(const MappedFile &) = delete;
+  ~MappedFile() {
+    if (size != 0)
+      munmap(data, size);
+  }
+
+  Status open(const char *path) {
+    int file = ::open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (file < 0)
+      return describeErrno();
+    Status status = map(file);
+    close(file);
+    return status;
+  }
+
+  std::string_view getBytes() const {
+    return {static_cast<const char *>(data), size};
+  }
+
+private:
+  static Error describeErrno() {
+    return makeError("can't read it: ", std::generic_category().message(errno));
+  }
+
+  Status map(int file) {
+    struct stat about = {};
+    if (fstat(file, &about) != 0)
+      return describeErrno();
+    if (!S_ISREG(about.st_mode))
+      return makeError("can't read it: it is not a regular file");
+    if (about.st_size == 0)
+      return {};
+    data = mmap(nullptr, about.st_size, PROT_READ, MAP_PRIVATE, file, 0);
+    if (data == MAP_FAILED)
+      return describeErrno();
+    size = about.st_size;
+    return {};
+  }
+
+  void *data = nullptr;
+  size_t size = 0;
+};
+} // namespace
+
+static Result<Weight> findWeight(std::string_view bytes, const char *name) {
+  Result<pack::Safetensors> file = pack::Safetensors::read(bytes);
+  if (!file)
+    return file.error();
+  return pack::readWeight(*file, name ? std::optional<std::string>(name)
+                                      : std::nullopt);
+}
+
+static Result<WeftWeight> upload(Device &device, Result<Weight> weight) {
+  // The most that a binding may ask for.
+  constexpr uint64_t kAlignment = 256;
+  if (!weight)
+    return weight.error();
+  std::vector<std::pair<uint64_t, std::string_view>> copies;
+  uint64_t size = 0;
+  for (std::optional<Array> &part : weight->parts) {
+    if (!part)
+      continue;
+    std::string_view bytes = pack::getBytes(*part);
+    copies.emplace_back(size, bytes);
+    part->address = size;
+    size += (bytes.size() / kAlignment + 1) * kAlignment;
+  }
+  auto buffer = device.allocate(size, Memory::Device);
+  if (!buffer)
+    return buffer.error();
+  for (auto [offset, bytes] : copies)
+    if (Status status = (*buffer)->write(offset, bytes.data(), bytes.size());
+        !status)
+      return status.error();
+  Array codes = weight->getPackedCodes();
+  codes.packing = nullptr;
+  return WeftWeight{*weight, {*buffer}, {weight->format.interleave}, codes};
+}
+
+WeftStatus weftWeightLoad(WeftDevice *device, const void *data, size_t size,
+                          const char *name, WeftWeight **weight) {
+  return create(weight, {{device, "device"}, requireData(data, size)}, [&] {
+    return upload(*device->object,
+                  findWeight({static_cast<const char *>(data), size}, name));
+  });
+}
+
+WeftStatus weftWeightLoadFile(WeftDevice *device, const char *path,
+                              const char *name, WeftWeight **weight) {
+  return create(weight, {{device, "device"}, {path, "path"}},
+                [&]() -> Result<WeftWeight> {
+                  MappedFile file;
+                  Status opened = file.open(path);
+                  Result<Weight> found = opened
+                                             ? findWeight(file.getBytes(), name)
+                                             : opened.error();
+                  if (!found)
+                    return makeError("'", path, "': ", found.error().message);
+                  return upload(*device->object, std::move(found));
+                });
+}
+
+void weftWeightDestroy(WeftWeight *weight) { delete weight; }
+
+/// Members that are newer than this runtime become zero.
+template <typename Struct>
+static Status fill(Struct &out, Struct value, std::string_view name) {
+  if (out.structSize < sizeof(Struct) || out.structSize > 4096)
+    return makeError("the result has a structSize of ", out.structSize,
+                     "; set it to sizeof(", name, ")");
+  value.structSize = out.structSize;
+  std::memset(&out, 0, value.structSize);
+  out = value;
+  return {};
+}
+
+WeftStatus weftWeightGetInfo(const WeftWeight *weight, WeftWeightInfo *info) {
+  return guard({{weight, "weight"}, {info, "info"}}, [&] {
+    const auto &[format, parts] = weight->object;
+    uint32_t rank = weight->codes.rank;
+    return fill(*info,
+                {.rank = rank,
+                 .bits = format.bits,
+                 .experts = rank == 3 ? format.shape[0] : 1,
+                 .k = format.shape[rank - 2],
+                 .n = format.shape[rank - 1],
+                 .groupSize = format.groupSize,
+                 .layout = format.layout.c_str(),
+                 .hasZeros = parts[Weight::Zeros].has_value(),
+                 .hasPermutation = parts[Weight::Permutation].has_value()},
+                "WeftWeightInfo");
+  });
+}
+
+WeftStatus weftWeightGetArgument(const WeftWeight *weight, WeftWeightPart part,
+                                 WeftArgument *argument) {
+  return guard({{weight, "weight"}, {argument, "argument"}}, [&]() -> Status {
+    auto index = static_cast<unsigned>(part);
+    if (index >= Weight::kPartNames.size())
+      return makeError("there is no part ", index, " of a weight");
+    if (!weight->object.parts[index])
+      return makeError("the weight has no ", Weight::kPartNames[index]);
+    bool isCodes = part == WeftWeightCodes;
+    const Array &array = isCodes ? weight->codes : *weight->object.parts[index];
+    return fill(*argument,
+                {.type = static_cast<uint32_t>(array.type),
+                 .rank = array.rank,
+                 .buffer = const_cast<WeftBuffer *>(&weight->buffer),
+                 .offset = array.address,
+                 .shape = array.shape.data(),
+                 .packing = isCodes ? &weight->packing : nullptr},
+                "WeftArgument");
+  });
+}
+
+WeftStatus weftPackingGetInfo(const WeftPacking *packing,
+                              WeftPackingInfo *info) {
+  return guard({{packing, "packing"}, {info, "info"}}, [&] {
+    thread_local std::string order;
+    order = packing->object.order().str();
+    return fill(*info,
+                {.rowsPerTile = packing->object.rowsPerTile(),
+                 .columns = packing->object.columns(),
+                 .order = order.c_str(),
+                 .bias = packing->object.bias()},
+                "WeftPackingInfo");
+  });
+}
+
+WeftStatus weftPackingMatch(const char *layout, WeftPacking **packing) {
+  if (packing)
+    *packing = nullptr;
+  return guard({{layout, "layout"}, {static_cast<void *>(packing), "packing"}},
+               [&]() -> Status {
+                 Result<Layout> parsed = Layout::parse(layout);
+                 if (!parsed)
+                   return makeError("'layout': ", parsed.error().message);
+                 if (auto found = Interleave::match(*parsed))
+                   *packing = new WeftPacking{*found};
+                 return {};
+               });
+}
