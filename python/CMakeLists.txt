@@ -12,9 +12,11 @@ nanobind_add_module(WeftPython STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMA
   native/Launcher.cpp
   native/Layouts.cpp
   native/Module.cpp
+  native/PackedArray.cpp
   native/Scalars.cpp
   native/Staging.cpp
-  native/View.cpp)
+  native/View.cpp
+  native/Weights.cpp)
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/native/Exports.map)
 # The disk cache tells builds apart by their ID.
 target_link_options(WeftPython PRIVATE LINKER:--version-script=${exports} LINKER:--build-id=sha1)
@@ -30,7 +32,7 @@ if(WEFT_PREBUILT)
   set(layout_tool ${WEFT_PREBUILT}/bin/weft-layout)
 else()
   target_link_libraries(WeftPython PRIVATE
-    WeftCAPI WeftCompileTool WeftLayout WeftOptTool WeftReference WeftRunTool WeftRuntime)
+    WeftCAPI WeftCompileTool WeftLayout WeftOptTool WeftPack WeftReference WeftRunTool WeftRuntime)
   add_dependencies(WeftPython weft-layout)
   set(layout_tool $<TARGET_FILE:weft-layout>)
 endif()

@@ -18,10 +18,13 @@ void bindDevices(nb::module_ &module);
 void bindExecutables(nb::module_ &module);
 void bindLauncher(nb::module_ &module);
 void bindLayouts(nb::module_ &module);
+void bindPackedArrays(nb::module_ &module);
 void bindViews(nb::module_ &module);
+void bindWeights(nb::module_ &module);
 
 /// Throws what Python sees as `MemoryError`, `RuntimeError` for a driver's
-/// failure, or else `ValueError`. It doesn't need the GIL.
+/// failure, `AssertionError` for a kernel's, or else `ValueError`. It doesn't
+/// need the GIL.
 [[noreturn]] void throwError(const Error &error);
 
 [[noreturn]] void throwTypeError(const Error &error);

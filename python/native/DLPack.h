@@ -10,6 +10,8 @@ namespace weft::python::dlpack {
 inline constexpr uint32_t kMajorVersion = 1;
 inline constexpr uint64_t kReadOnlyFlag = 1;
 inline constexpr uint64_t kCopiedFlag = 2;
+/// Elements of fewer than 8 bits take a byte each.
+inline constexpr uint64_t kPaddedFlag = 4;
 
 enum DeviceType : int32_t {
   Cpu = 1,
@@ -18,7 +20,15 @@ enum DeviceType : int32_t {
   CudaManaged = 13,
 };
 
-enum TypeCode : uint8_t { Int = 0, UInt = 1, Float = 2, BFloat = 4, Bool = 6 };
+enum TypeCode : uint8_t {
+  Int = 0,
+  UInt = 1,
+  Float = 2,
+  BFloat = 4,
+  Bool = 6,
+  Float8E4M3 = 10,
+  Float8E5M2 = 12,
+};
 
 /// A capsule named `dltensor` points to one.
 struct Tensor {

@@ -30,6 +30,13 @@ void Device::synchronize() {
   }
 }
 
+void Device::waitForStream() {
+  if (std::shared_ptr<runtime::Queue> queue = lastStreamQueue) {
+    nb::gil_scoped_release release;
+    check(queue->wait());
+  }
+}
+
 static runtime::DeviceInfo getInfo(const Device &device) {
   return device.gpu ? device.gpu->getInfo() : runtime::DeviceInfo();
 }
@@ -49,7 +56,12 @@ void bindDevices(nb::module_ &module) {
                    [](const Device &d) { return getInfo(d).computeCapability; })
       .def_prop_ro("sm_count",
                    [](const Device &d) { return getInfo(d).smCount; })
-      .def("synchronize", &Device::synchronize);
+      .def_prop_ro("model",
+                   [](const Device &d) {
+                     return d.gpu ? toText(getInfo(d).name) : nb::str("cpu");
+                   })
+      .def("synchronize", &Device::synchronize)
+      .def("wait_for_stream", &Device::waitForStream);
 }
 
 } // namespace weft::python

@@ -17,6 +17,8 @@ public:
   std::shared_ptr<runtime::Queue> getStreamQueue(void *stream);
   /// Waits for the own queue.
   void synchronize();
+  /// Waits for the stream of the last launch on another library's tensors.
+  void waitForStream();
 
   const std::string name;
   /// Null for `cpu`.

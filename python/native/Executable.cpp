@@ -1,9 +1,9 @@
 #include "Executable.h"
 
 #include "Bundle/CallCheck.h"
+#include "Bundle/Log.h"
 #include "Bundle/Serialization.h"
 #include "CAPI/Recovery.h"
-#include "Staging.h"
 
 #include <nanobind/stl/string_view.h>
 
@@ -123,17 +123,20 @@ void Executable::enqueue(runtime::Queue &queue,
     if (launched)
       return;
     if (runtime::isDriverFailure(launched.error()) ||
-        runtime::isOutOfMemory(launched.error()))
+        runtime::isOutOfMemory(launched.error()) ||
+        isFailedAssertion(launched.error()))
       throwError(launched.error());
   }
   take(run(selectProgram(arguments)));
 }
 
-void Executable::launchStaged(std::span<const CallArgument> arguments) {
+void Executable::launchStaged(std::span<const CallArgument> arguments,
+                              ArgumentSet residents) {
   check(checkCall(kernel.signature, arguments));
   StagedCall staged = [&] {
     nb::gil_scoped_release release;
-    return take(StagedCall::upload(*device->gpu, kernel.signature, arguments));
+    return take(StagedCall::upload(*device->gpu, kernel.signature, arguments,
+                                   residents));
   }();
   enqueue(device->getOwnQueue(), staged.getArguments());
   device->synchronize();
@@ -141,7 +144,8 @@ void Executable::launchStaged(std::span<const CallArgument> arguments) {
   check(staged.download());
 }
 
-void Executable::launch(std::span<const CallArgument> arguments, Place place) {
+void Executable::launch(std::span<const CallArgument> arguments, Place place,
+                        ArgumentSet residents) {
   if (reference) {
     nb::gil_scoped_release release;
     return check(reference->run(arguments));
@@ -150,7 +154,7 @@ void Executable::launch(std::span<const CallArgument> arguments, Place place) {
     return enqueue(*device->getStreamQueue(getCurrentStream(ordinal)),
                    arguments, ordinal);
   if (!place.device)
-    return launchStaged(arguments);
+    return launchStaged(arguments, residents);
   runtime::Queue &queue = device->getOwnQueue();
   enqueue(queue, arguments);
   nb::gil_scoped_release release;

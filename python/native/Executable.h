@@ -4,6 +4,7 @@
 #define WEFT_PYTHON_NATIVE_EXECUTABLE_H
 
 #include "Reference/Reference.h"
+#include "Staging.h"
 #include "View.h"
 
 namespace weft::python {
@@ -20,8 +21,10 @@ public:
 
   const Signature &getSignature() const { return kernel.signature; }
 
-  /// All the arrays are in `place`.
-  void launch(std::span<const CallArgument> arguments, Place place);
+  /// All the arrays are in `place`, but the `residents`, which are on the
+  /// device.
+  void launch(std::span<const CallArgument> arguments, Place place,
+              ArgumentSet residents);
   /// Compiles every variant, in the driver too.
   void preload();
 
@@ -33,7 +36,8 @@ private:
   /// `scratchOrdinal` is the GPU on which PyTorch may supply workspaces.
   void enqueue(runtime::Queue &queue, std::span<const CallArgument> arguments,
                int scratchOrdinal = -1);
-  void launchStaged(std::span<const CallArgument> arguments);
+  void launchStaged(std::span<const CallArgument> arguments,
+                    ArgumentSet residents);
 
   Kernel kernel;
   std::optional<ReferenceKernel> reference;

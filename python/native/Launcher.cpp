@@ -152,7 +152,10 @@ void Launcher::call(nb::handle self, const nb::args &args,
   arguments.reserve(runTimeCount);
   // Their types are known once the executable is.
   std::vector<std::pair<unsigned, nb::handle>> numbers;
+  // Views that are copies, to be copied back if the kernel writes them.
+  std::vector<std::pair<unsigned, nb::handle>> copies;
   Place place;
+  ArgumentSet residents;
   for (size_t index = 0; index < runTimeCount; ++index) {
     nb::object &value = values[index];
     if (value.is_none()) {
@@ -161,8 +164,8 @@ void Launcher::call(nb::handle self, const nb::args &args,
     }
     auto &array = std::get<Array>(arguments.emplace_back());
     Place found;
-    if (!readTensor(value, array, found)) {
-      if (!isNumber(value) && !nb::isinstance<View>(value))
+    if (isNumber(value) || !readArray(value, array, found)) {
+      if (!isNumber(value))
         value = getArrayHelper("convert")(value, kernel, names[index]);
       if (isNumber(value)) {
         key.add('x', Py_TYPE(value.ptr()));
@@ -172,10 +175,16 @@ void Launcher::call(nb::handle self, const nb::args &args,
       const auto &view = nb::cast<const View &>(value);
       array = view.array;
       found = view.place;
+      if (view.writeBack.is_valid())
+        copies.emplace_back(arguments.size() - 1, view.writeBack);
     }
-    key.add('a', array.type, array.rank, found.device, found.cudaOrdinal);
+    key.add('a', array.type, array.rank, array.packing, found.device,
+            found.cudaOrdinal, found.isResident);
     // `_prepare` refuses a key whose places differ.
-    place = found;
+    if (!found.isResident)
+      place = found;
+    else if (arguments.size() <= residents.size())
+      residents.set(arguments.size() - 1);
   }
   for (size_t index = runTimeCount; index < values.size(); ++index)
     key.addValue(values[index]);
@@ -195,7 +204,10 @@ void Launcher::call(nb::handle self, const nb::args &args,
                                " ", scalar.error().message));
     arguments[index] = *scalar;
   }
-  executable.launch(arguments, place);
+  executable.launch(arguments, place, residents);
+  for (auto [index, writeBack] : copies)
+    if (signature.arguments[index].written)
+      writeBack();
 }
 
 void bindLauncher(nb::module_ &module) {

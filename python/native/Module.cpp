@@ -1,5 +1,6 @@
 #include "Bindings.h"
 
+#include "Bundle/Log.h"
 #include "Runtime/Errors.h"
 
 namespace weft::python {
@@ -13,6 +14,7 @@ struct Failure {
 void throwError(const Error &error) {
   PyObject *type = runtime::isOutOfMemory(error)     ? PyExc_MemoryError
                    : runtime::isDriverFailure(error) ? PyExc_RuntimeError
+                   : isFailedAssertion(error)        ? PyExc_AssertionError
                                                      : PyExc_ValueError;
   throw Failure{type, error.message};
 }
@@ -58,4 +60,6 @@ NB_MODULE(_native, module) {
   bindExecutables(module);
   bindLauncher(module);
   bindLayouts(module);
+  bindPackedArrays(module);
+  bindWeights(module);
 }

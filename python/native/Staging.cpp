@@ -11,7 +11,7 @@ static int64_t getSpanBytes(const Array &array) {
 
 /// A broadcast array's may not fit an integer.
 static double getElementBytes(const Array &array) {
-  double bytes = getByteWidth(array.type);
+  double bytes = getBitWidth(array.type) / 8.0;
   for (int64_t extent : array.getShape())
     bytes *= static_cast<double>(extent);
   return bytes;
@@ -21,23 +21,44 @@ static char *getLowestByte(const Array &array) {
   return static_cast<char *>(array.getHostPointer()) + array.getSpan()->begin;
 }
 
-static void copyElements(char *to, const Array &toLayout, const char *from,
-                         const Array &fromLayout, unsigned dim = 0) {
-  int64_t width = getByteWidth(toLayout.type);
-  if (dim == toLayout.rank) {
-    std::memcpy(to, from, width);
-    return;
+static void copyNibble(const Array &to, int64_t toIndex, const Array &from,
+                       int64_t fromIndex) {
+  auto *target = static_cast<uint8_t *>(to.getHostPointer()) + (toIndex >> 1);
+  auto *source =
+      static_cast<uint8_t *>(from.getHostPointer()) + (fromIndex >> 1);
+  int64_t shift = (toIndex & 1) * 4;
+  *target = (*target & ~(0xF << shift)) | (*source >> (fromIndex & 1) * 4 & 0xF)
+                                              << shift;
+}
+
+/// Copies the dimensions from `dim` on, which start at these element offsets.
+static void copyPart(const Array &to, int64_t toIndex, const Array &from,
+                     int64_t fromIndex, unsigned dim) {
+  int64_t width = getBitWidth(to.type) / 8;
+  bool isRun = width != 0 && dim + 1 == to.rank && to.strides[dim] == 1 &&
+               from.strides[dim] == 1;
+  if (dim < to.rank && !isRun) {
+    for (int64_t index = 0; index < to.shape[dim]; ++index)
+      copyPart(to, toIndex + index * to.strides[dim], from,
+               fromIndex + index * from.strides[dim], dim + 1);
+  } else if (width == 0) {
+    copyNibble(to, toIndex, from, fromIndex);
+  } else {
+    std::memcpy(static_cast<char *>(to.getHostPointer()) + toIndex * width,
+                static_cast<char *>(from.getHostPointer()) + fromIndex * width,
+                isRun ? to.shape[dim] * width : width);
   }
-  int64_t extent = toLayout.shape[dim];
-  int64_t toStride = toLayout.strides[dim];
-  int64_t fromStride = fromLayout.strides[dim];
-  if (dim + 1 == toLayout.rank && toStride == 1 && fromStride == 1) {
-    std::memcpy(to, from, extent * width);
-    return;
-  }
-  for (int64_t index = 0; index < extent; ++index)
-    copyElements(to + index * toStride * width, toLayout,
-                 from + index * fromStride * width, fromLayout, dim + 1);
+}
+
+void copyElements(const Array &to, const Array &from) {
+  if (!to.isEmpty())
+    copyPart(to, 0, from, 0, 0);
+}
+
+/// `image` as it lies in a host copy of its buffer.
+static Array placeIn(std::vector<char> &block, Array image) {
+  image.address += reinterpret_cast<uintptr_t>(block.data());
+  return image;
 }
 
 /// An array keeps its strides, so that it moves as one block, unless it is
@@ -45,7 +66,7 @@ static void copyElements(char *to, const Array &toLayout, const char *from,
 static Array chooseImage(const Array &host, const Argument &argument) {
   bool fixesStrides = std::ranges::any_of(
       argument.strides, [](auto stride) { return stride.has_value(); });
-  if (!fixesStrides &&
+  if (!fixesStrides && !host.packing &&
       static_cast<double>(getSpanBytes(host)) > 4 * getElementBytes(host))
     return Array::dense(host.type, host.getShape());
   Array image = host;
@@ -65,20 +86,20 @@ static Status write(runtime::Buffer &buffer, const Array &image,
   size_t bytes = getSpanBytes(image);
   if (hasSameStrides(image, host))
     return buffer.write(0, getLowestByte(host), bytes);
-  std::vector<char> packed(bytes);
-  copyElements(packed.data(), image,
-               static_cast<const char *>(host.getHostPointer()), host);
-  return buffer.write(0, packed.data(), bytes);
+  std::vector<char> block(bytes);
+  copyElements(placeIn(block, image), host);
+  return buffer.write(0, block.data(), bytes);
 }
 
 Result<StagedCall> StagedCall::upload(runtime::Device &device,
                                       const Signature &signature,
-                                      std::span<const CallArgument> host) {
+                                      std::span<const CallArgument> host,
+                                      ArgumentSet residents) {
   StagedCall call;
   call.arguments.assign(host.begin(), host.end());
   for (size_t index = 0; index < host.size(); ++index) {
     const auto *array = std::get_if<Array>(&host[index]);
-    if (!array)
+    if (!array || residents[index])
       continue;
     auto &staged = std::get<Array>(call.arguments[index]);
     if (array->isEmpty()) {
@@ -89,6 +110,7 @@ Result<StagedCall> StagedCall::upload(runtime::Device &device,
     auto copy = std::ranges::find_if(call.copies, [&](const Copy &other) {
       return other.host->address == array->address &&
              other.host->type == array->type &&
+             other.host->packing == array->packing &&
              std::ranges::equal(other.host->getShape(), array->getShape()) &&
              hasSameStrides(*other.host, *array);
     });
@@ -123,8 +145,7 @@ Status StagedCall::download() const {
     if (Status status = buffer->read(0, destination, bytes); !status)
       return status;
     if (!isWhole)
-      copyElements(static_cast<char *>(host->getHostPointer()), *host,
-                   block.data() + image.address, image);
+      copyElements(*host, placeIn(block, image));
   }
   return {};
 }

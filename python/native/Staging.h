@@ -5,14 +5,24 @@
 
 #include "Runtime/Device.h"
 
+#include <bitset>
+
 namespace weft::python {
+
+/// A bit for each argument of a call.
+using ArgumentSet = std::bitset<kMaxArguments>;
+
+/// Between host arrays of one shape and width, neither of them packed.
+void copyElements(const Array &to, const Array &from);
 
 class StagedCall {
 public:
-  /// `host` has passed `checkCall`, and outlives the result.
+  /// `host` has passed `checkCall`, and outlives the result. Its `residents`
+  /// are on the device already.
   static Result<StagedCall> upload(runtime::Device &device,
                                    const Signature &signature,
-                                   std::span<const CallArgument> host);
+                                   std::span<const CallArgument> host,
+                                   ArgumentSet residents);
 
   std::span<const CallArgument> getArguments() const { return arguments; }
 

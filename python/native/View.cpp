@@ -1,6 +1,7 @@
 #include "View.h"
 
 #include "DLPack.h"
+#include "Staging.h"
 
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string_view.h>
@@ -26,7 +27,7 @@ struct TensorType {
 static std::vector<TensorType> tensorTypes;
 static nb::handle streamSource;
 
-ElementType parseElementType(std::string_view name) {
+static ElementType parseElementType(std::string_view name) {
   auto found = std::ranges::find(kElementTypes, name, &ElementTypeInfo::name);
   if (found == kElementTypes.end())
     throwError(makeError("there is no element type '", name, "'"));
@@ -42,13 +43,17 @@ static std::optional<ElementType> getElementType(const dlpack::Tensor &tensor) {
   };
   switch (tensor.typeCode) {
   case dlpack::Int:
-    return pick({I8, I16, I32, I64});
+    return pick({I4, I8, I16, I32, I64});
   case dlpack::UInt:
-    return pick({U8, U16, U32, U64});
+    return pick({U4, U8, U16, U32, U64});
   case dlpack::Float:
     return pick({F16, F32, F64});
   case dlpack::BFloat:
     return pick({BF16});
+  case dlpack::Float8E4M3:
+    return pick({F8E4M3});
+  case dlpack::Float8E5M2:
+    return pick({F8E5M2});
   case dlpack::Bool:
     return pick({Bool});
   default:
@@ -85,7 +90,7 @@ static Status convert(const dlpack::Tensor &tensor, Array &array,
   return {};
 }
 
-bool readTensor(nb::handle object, Array &array, Place &place) {
+static bool readTensor(nb::handle object, Array &array, Place &place) {
   for (TensorType known : tensorTypes) {
     if (!object.type().is(known.type))
       continue;
@@ -98,6 +103,44 @@ bool readTensor(nb::handle object, Array &array, Place &place) {
            known.isNegated(object).is(Py_False);
   }
   return false;
+}
+
+bool readArray(nb::handle object, Array &array, Place &place) {
+  if (readTensor(object, array, place))
+    return true;
+  if (nb::isinstance<View>(object)) {
+    const auto &view = nb::cast<const View &>(object);
+    array = view.array;
+    place = view.place;
+    return true;
+  }
+  if (!nb::isinstance<PackedArray>(object))
+    return false;
+  const auto &packed = nb::cast<const PackedArray &>(object);
+  return readArray(packed.data, array, place) && packed.reinterpret(array);
+}
+
+/// Equal results mean equal types, shapes, strides and places.
+static nb::object describeArrays(const nb::args &objects) {
+  std::string key;
+  key.reserve(256);
+  auto add = [&](auto... parts) {
+    (key.append(reinterpret_cast<const char *>(&parts), sizeof parts), ...);
+  };
+  for (nb::handle object : objects) {
+    add(object.is_none());
+    if (object.is_none())
+      continue;
+    Array array;
+    Place place;
+    if (!readArray(object, array, place))
+      return nb::none();
+    add(array.type, array.rank, reinterpret_cast<uintptr_t>(array.packing),
+        reinterpret_cast<uintptr_t>(place.device), place.cudaOrdinal);
+    for (unsigned dim = 0; dim < array.rank; ++dim)
+      add(array.shape[dim], array.strides[dim]);
+  }
+  return nb::bytes(key.data(), key.size());
 }
 
 static void registerTensorType(nb::handle type, nb::handle capsule,
@@ -143,6 +186,10 @@ static View viewCapsule(nb::handle capsule) {
   if (!versioned || versioned->major != dlpack::kMajorVersion)
     throwTypeError(makeError("its __dlpack__ gave no DLPack 1 capsule"));
   check(convert(versioned->tensor, view.array, view.place));
+  if (getBitWidth(view.array.type) < 8 &&
+      (versioned->flags & dlpack::kPaddedFlag) != 0)
+    throwTypeError(makeError("its 4-bit elements take a byte each; pack two "
+                             "to a byte, and pass a weft.PackedArray"));
   // What is written to a copy would be lost.
   view.array.readOnly =
       (versioned->flags & (dlpack::kReadOnlyFlag | dlpack::kCopiedFlag)) != 0;
@@ -160,18 +207,31 @@ static View restride(View view, const Dims &shape, const Dims &strides) {
 }
 
 static View viewHost(nb::object owner, uint64_t address, std::string_view type,
-                     const Dims &shape, const Dims &strides, bool readOnly) {
+                     const Dims &shape, const Dims &strides, bool readOnly,
+                     nb::object writeBack) {
   Array array{
       .address = address, .type = parseElementType(type), .readOnly = readOnly};
-  return restride({.array = array, .owner = std::move(owner)}, shape, strides);
+  View view{.array = array, .owner = std::move(owner)};
+  if (!writeBack.is_none())
+    view.writeBack = std::move(writeBack);
+  return restride(std::move(view), shape, strides);
+}
+
+static View makeResident(View view) {
+  view.place.isResident = true;
+  return view;
+}
+
+Array makeDenseArray(std::string_view type, std::span<const int64_t> shape) {
+  check(checkRank(shape.size()));
+  if (std::ranges::any_of(shape, [](int64_t extent) { return extent < 0; }))
+    throwError(makeError("the shape ", formatDims(shape), " is negative"));
+  return Array::dense(parseElementType(type), shape);
 }
 
 static View allocate(const Device &device, std::string_view type,
                      const Dims &shape) {
-  check(checkRank(shape.size()));
-  if (std::ranges::any_of(shape, [](int64_t extent) { return extent < 0; }))
-    throwError(makeError("the shape ", formatDims(shape), " is negative"));
-  View view{.array = Array::dense(parseElementType(type), shape),
+  View view{.array = makeDenseArray(type, shape),
             .place = {.device = &device},
             .owner = nb::find(&device)};
   std::optional<ByteSpan> span = view.array.getSpan();
@@ -206,7 +266,17 @@ static void copyAllocation(const View &allocation, const View &host,
   check(toHost ? buffer->read(0, data, bytes) : buffer->write(0, data, bytes));
 }
 
-static nb::tuple toTuple(std::span<const int64_t> dims) {
+/// Copies a host array, with any strides, into a dense one of its shape.
+static void copyToDense(const View &from, const View &to) {
+  if (from.place.device || from.place.cudaOrdinal >= 0 ||
+      getBitWidth(from.array.type) != getBitWidth(to.array.type) ||
+      !std::ranges::equal(from.array.getShape(), to.array.getShape()))
+    throwError(makeError("the arrays of a copy must be alike, on the host"));
+  nb::gil_scoped_release release;
+  copyElements(to.array, from.array);
+}
+
+nb::tuple toTuple(std::span<const int64_t> dims) {
   nb::list list;
   for (int64_t dim : dims)
     list.append(dim);
@@ -231,8 +301,17 @@ void bindViews(nb::module_ &module) {
       .def_prop_ro("device", getDeviceName)
       .def_prop_ro("is_foreign",
                    [](const View &v) { return v.place.device == nullptr; })
-      .def("restride", restride);
-  module.def("view_host", viewHost);
+      .def_prop_ro("is_resident",
+                   [](const View &v) { return v.place.isResident; })
+      .def_prop_ro(
+          "interleave", [](const View &v) { return v.array.packing; },
+          nb::rv_policy::reference)
+      .def("restride", restride)
+      .def("resident", makeResident);
+  module.def("describe_arrays", describeArrays);
+  module.def("copy_to_dense", copyToDense);
+  module.def("view_host", viewHost, nb::arg(), nb::arg(), nb::arg(), nb::arg(),
+             nb::arg(), nb::arg(), nb::arg().none());
   module.def("view_capsule", viewCapsule, nb::arg().none());
   module.def("view_tensor", viewTensor);
   module.def("allocate", allocate);

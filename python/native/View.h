@@ -15,6 +15,9 @@ struct Place {
   const Device *device = nullptr;
   /// The GPU of another library's CUDA tensor.
   int cudaOrdinal = -1;
+  /// No launch is writing the array, so it can join a call on its device
+  /// whichever queue that runs on, and wherever the other arrays are.
+  bool isResident = false;
 };
 
 struct View {
@@ -23,17 +26,33 @@ struct View {
   /// These keep the memory alive.
   nb::object owner;
   std::shared_ptr<void> storage;
+  /// If the memory is a copy of the caller's array, this copies it back.
+  nb::object writeBack;
 };
 
-/// Reads a tensor of a registered type, without running Python code. Returns
-/// false, with no exception set, for anything that needs a closer look.
-bool readTensor(nb::handle object, Array &array, Place &place);
+/// Bytes that a kernel sees as 4-bit or interleaved elements. They are read
+/// anew at each call, as a tensor's memory can change.
+struct PackedArray {
+  /// Turns the description of `data` into that of the elements.
+  Status reinterpret(Array &bytes) const;
+
+  nb::object data;
+  /// It has no address.
+  Array elements;
+};
+
+/// Reads a view, a tensor of a registered type or a packed array of one,
+/// without running Python code. Returns false, with no exception set, for
+/// anything that needs a closer look.
+bool readArray(nb::handle object, Array &array, Place &place);
+
+/// A `shape` that a caller gave, whose rank and signs are checked.
+Array makeDenseArray(std::string_view type, std::span<const int64_t> shape);
+
+nb::tuple toTuple(std::span<const int64_t> dims);
 
 /// The `CUstream` that another library's tensors on a GPU are used on.
 void *getCurrentStream(int ordinal);
-
-/// The type that `getName` calls `name`.
-ElementType parseElementType(std::string_view name);
 
 } // namespace weft::python
 

@@ -11,6 +11,7 @@ from ._compiler import Output, Source
 from ._dtypes import ArrayType, DType
 from ._frontend.builder import Translation
 from ._kernel import Kernel
+from ._weights import PackedWeight
 from .ops._registry import find_operator
 
 Compilable = Kernel | Callable[..., Any] | str | bytes | os.PathLike[str]
@@ -55,6 +56,11 @@ def precompile(
     given = {f"#{position}": value for position, value in enumerate(args)}
     given |= {name: value for name, value in kwargs.items() if hasattr(value, "__dlpack__")}
     arrays = {n: value for n, value in given.items() if not isinstance(value, ArrayType | DType)}
+    for name, value in list(arrays.items()):
+        if isinstance(value, PackedWeight):
+            arrays[name] = value._view_resident()[0]
+            if value.device == "cpu":
+                del arrays[name]
     chosen = choose_call_device(
         getattr(what, "__name__", "precompile"), list(arrays), list(arrays.values()), device
     )

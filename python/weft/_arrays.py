@@ -58,10 +58,14 @@ def _view_dlpack(value: Any, stream: int | None) -> View:
 
 
 def _view(value: Any) -> View:
+    if isinstance(value, View):
+        return value
     if isinstance(value, np.ndarray):
         return view_numpy(np.asarray(value))
     if isinstance(value, DeviceArray):
         return value._view
+    if isinstance(value, _native.PackedArray):
+        return value._reinterpret(_view(value.data))
     if is_torch_tensor(value):
         _register_torch()
         if (view := _native.view_tensor(value)) is not None:
@@ -79,7 +83,7 @@ def _view(value: Any) -> View:
 def view_of(value: object, caller: str, name: str) -> View:
     """Describes an array without copying it."""
     try:
-        return value if isinstance(value, View) else _view(value)
+        return _view(value)
     except Exception as error:
         kind = TypeError if isinstance(error, TypeError) else ValueError
         raise kind(f"{caller}: can't use argument '{name}': {error}") from error

@@ -8,7 +8,9 @@ import contextlib
 import hashlib
 import os
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
+from typing import BinaryIO
 
 from . import _native
 
@@ -21,7 +23,7 @@ def make_key(*parts: bytes) -> str:
     return hashlib.sha256(b"".join(digests)).hexdigest()
 
 
-def _folder() -> Path | None:
+def folder() -> Path | None:
     chosen = os.environ.get("WEFT_CACHE_DIR")
     if chosen is not None:
         return Path(chosen) if chosen else None
@@ -34,10 +36,10 @@ def _seal(key: str, contents: bytes) -> bytes:
 
 
 def load(key: str) -> bytes | None:
-    if (folder := _folder()) is None:
+    if (place := folder()) is None:
         return None
     try:
-        entry = (folder / key).read_bytes()
+        entry = (place / key).read_bytes()
     except OSError:
         return None
     contents = entry[_DIGEST_BYTES:]
@@ -46,15 +48,23 @@ def load(key: str) -> bytes | None:
 
 def store(key: str, contents: bytes) -> None:
     """A folder that can't be written only costs a later compilation."""
-    if (folder := _folder()) is not None:
+    if (place := folder()) is not None:
         with contextlib.suppress(OSError):
-            folder.mkdir(parents=True, exist_ok=True)
-            write_whole(folder / key, _seal(key, contents))
+            place.mkdir(parents=True, exist_ok=True)
+            with open_whole(place / key) as file:
+                file.write(_seal(key, contents))
 
 
-def write_whole(path: Path, contents: bytes) -> None:
+@contextlib.contextmanager
+def open_whole(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """Readers see the old file or the new one, never a part."""
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".weft") as scratch:
-        partial = Path(scratch, "partial")
-        partial.write_bytes(contents)
-        partial.replace(path)
+    target = Path(os.path.realpath(path))
+    try:
+        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".weft") as scratch:
+            partial = Path(scratch, "partial")
+            with partial.open("wb") as file:
+                yield file
+            partial.replace(target)
+    except OSError as error:
+        # It names a temporary file.
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from None

@@ -3,7 +3,6 @@
 import functools
 import os
 from collections.abc import Callable, Sequence
-from pathlib import Path
 
 from . import _arrays, _cache, _compiler, _native
 from ._compiler import Output, Source
@@ -28,11 +27,8 @@ def choose_call_device(
 def build_bundle(source: Source, target: str, path: FilePath | None) -> bytes:
     bundle = _compiler.run(source, target, Output.BUNDLE)
     if path is not None:
-        try:
-            _cache.write_whole(Path(path), bundle)
-        except OSError as error:
-            # It names a temporary file.
-            raise OSError(error.errno, error.strerror, os.fspath(path)) from None
+        with _cache.open_whole(path) as file:
+            file.write(bundle)
     return bundle
 
 
@@ -99,8 +95,15 @@ class CompiledKernel(_native.Launcher):
             except ValueError as error:
                 raise CompileError(str(error)) from None
         build = functools.partial(_compiler.run, source, device.target)
-        guards = build(Output.GUARDS)
-        return _native.Executable(device, guards, functools.partial(build, Output.BUNDLE))
+
+        def build_variant(variant: int | str) -> bytes | None:
+            """A string asks for one that fits a call; None says that the general one is as good."""
+            is_fit = isinstance(variant, str)
+            if is_fit and build(Output.GUARDS, variant) == build(Output.GUARDS, "general"):
+                return None
+            return build(Output.BUNDLE, variant)
+
+        return _native.Executable(device, build(Output.GUARDS), build_variant)
 
     def _prepare(
         self, arguments: list[object], constants: list[object], device: object

@@ -1,5 +1,7 @@
 """Arrays that stay on a device between launches."""
 
+import functools
+import math
 import operator
 from collections.abc import Sequence
 from typing import Any
@@ -12,16 +14,43 @@ from ._devices import get_device
 from ._dtypes import DType
 
 
+def join_nibbles(values: NDArray[Any]) -> NDArray[np.uint8]:
+    """The low four bits of each integer, in row-major order and two to a byte."""
+    nibbles = values.astype(np.uint8).ravel() & 0xF
+    joined = nibbles[::2].copy()
+    joined[: nibbles.size // 2] |= nibbles[1::2] << 4
+    return joined
+
+
+def _split_nibbles(joined: NDArray[np.uint8], into: NDArray[Any]) -> None:
+    nibbles = np.stack([joined & 0xF, joined >> 4], axis=1).ravel()
+    into[...] = nibbles[: into.size].reshape(into.shape).view(into.dtype)
+
+
+def _view_nibbles(array: NDArray[Any], dtype: DType) -> _native.View:
+    """NumPy gives each 4-bit element a byte, so kernels get a dense copy."""
+    joined = join_nibbles(array.view(np.uint8))
+    strides = [math.prod(array.shape[dim + 1 :]) for dim in range(array.ndim)]
+    write_back = functools.partial(_split_nibbles, joined, array)
+    read_only = not array.flags.writeable
+    address = joined.ctypes.data
+    return _native.view_host(
+        joined, address, dtype.name, array.shape, strides, read_only, write_back
+    )
+
+
 def view_numpy(array: NDArray[Any]) -> _native.View:
     dtype = _dtypes.BY_LIBRARY_NAME.get(array.dtype.name)
     if dtype is None or not array.dtype.isnative:
         raise TypeError(f"its element type {array.dtype} is not one of Weft's")
+    if dtype.bits == 4:
+        return _view_nibbles(array, dtype)
     width = array.itemsize
     if any(s % width for n, s in zip(array.shape, array.strides, strict=True) if n > 1):
         raise ValueError(f"its strides {array.strides} are not multiples of {width} bytes")
     address, read_only = array.__array_interface__["data"]
     strides = [stride // width for stride in array.strides]
-    return _native.view_host(array, address, dtype.name, array.shape, strides, read_only)
+    return _native.view_host(array, address, dtype.name, array.shape, strides, read_only, None)
 
 
 class DeviceArray:
@@ -50,9 +79,16 @@ class DeviceArray:
     def numpy(self) -> NDArray[Any]:
         """A copy on the host."""
         result = np.empty(self.shape, _dtypes.to_numpy(self.dtype))
+        if self.dtype.bits == 4:
+            _split_nibbles(self._read(np.empty((result.size + 1) // 2, np.uint8)), result)
+            return result
+        return self._read(result)
+
+    def _read(self, into: NDArray[Any]) -> NDArray[Any]:
+        """Copies its bytes into a dense array of as many."""
         get_device(self.device).synchronize()
-        _native.copy_allocation(self._view, view_numpy(result), True)
-        return result
+        _native.copy_allocation(self._view, view_numpy(into), True)
+        return into
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False:

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 import re
 from collections.abc import Mapping
 
@@ -53,17 +54,24 @@ def _describe_place(view: View) -> str:
     return f"on {view.device}" if view.is_foreign else f"a DeviceArray on {view.device}"
 
 
+def _can_share_a_call(a: View, b: View) -> bool:
+    if a.is_resident == b.is_resident:
+        return a.device == b.device and a.is_foreign == b.is_foreign
+    resident, other = (a, b) if a.is_resident else (b, a)
+    return other.device in (None, resident.device or "cpu")
+
+
 def choose_device(caller: str, arrays: Mapping[str, View], requested: object) -> Device:
     """Where the arrays live; for host arrays, the requested device or else the best."""
     if not arrays:
         return get_device(requested)
-    (first_name, first), *others = arrays.items()
-    for name, view in others:
-        if view.device != first.device or view.is_foreign != first.is_foreign:
+    for (first_name, first), (name, view) in itertools.combinations(arrays.items(), 2):
+        if not _can_share_a_call(first, view):
             raise ValueError(
                 f"{caller}: argument '{name}' is {_describe_place(view)}, but '{first_name}' is "
                 f"{_describe_place(first)}; move them to the same place"
             )
+    first_name, first = max(arrays.items(), key=lambda item: item[1].device is not None)
     if first.device is None:
         return get_device(requested)
     accepted = (first.device, first.device.partition(":")[0])

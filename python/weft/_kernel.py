@@ -14,6 +14,7 @@ from ._compiled import CompiledKernel, choose_call_device
 from ._dtypes import ArgumentType, ArrayType, DType
 from ._frontend import source
 from ._frontend.translate import translate
+from ._interleave import Interleave
 
 _NUMBER_TYPES = {bool: _dtypes.bool_, int: _dtypes.index, float: _dtypes.f32}
 
@@ -24,7 +25,8 @@ def type_of(value: object, kernel: str, name: str) -> ArgumentType:
         return value
     converted = _arrays.convert(value, kernel, name)
     if isinstance(converted, _native.View):
-        return ArrayType(_dtypes.BY_NAME[converted.dtype], len(converted.shape))
+        interleave = converted.interleave and Interleave._wrap(converted.interleave)
+        return ArrayType(_dtypes.BY_NAME[converted.dtype], len(converted.shape), interleave)
     return _NUMBER_TYPES[type(converted)]
 
 

@@ -27,6 +27,15 @@ def test_unsigned_bytes(device):
     assert_array_equal(matmul(a, b, device=device), a.astype(int) @ b.astype(int))
 
 
+def test_fp8(device):
+    ml_dtypes = pytest.importorskip("ml_dtypes")
+    a = integers(33, 160, dtype=ml_dtypes.float8_e4m3fn)
+    b = integers(70, 160, dtype=ml_dtypes.float8_e5m2).T
+    result = matmul(a, b, out_dtype=np.float32, device=device)
+    assert_array_equal(result, a.astype(float) @ b.astype(float))
+    assert matmul(a[:1, :1], b[:1, :1], device="cpu").dtype == a.dtype
+
+
 def test_bias_and_result_type(device):
     a, b, bias = np.ones((3, 2049), np.float16), np.ones((2049, 5), np.float16), integers(5)
     result = matmul(a, b, bias=bias, out_dtype=np.float32, device=device)

@@ -1,0 +1,71 @@
+"""Compares products on one packed weight, in groups of 128, with bf16 cuBLAS at each batch size."""
+
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import timing
+import torch
+from results import Comparison
+
+import weft
+
+GROUP_SIZE = 128
+SHAPES = [(4096, 4096), (4096, 14336), (14336, 4096), (8192, 28672)]
+# By bits, and then by M.
+GOALS = {4: {1: 2.8, 16: 2.3, 64: 1.5, 256: 0.90, 4096: 0.85}, 8: {1: 1.6, 16: 1.6}}
+
+
+def random_weight(bits: int, *shape: int) -> tuple[weft.PackedWeight, torch.Tensor]:
+    """A packed weight, and its values in bf16 with each column contiguous, as in `nn.Linear`."""
+    *experts, k, n = shape
+    half = 1 << (bits - 1)
+    codes = torch.randint(-half, half, shape, dtype=torch.int8, device="cuda")
+    scales = timing.normal(*experts, k // GROUP_SIZE, n) / half
+    dense = codes.bfloat16() * scales.repeat_interleave(GROUP_SIZE, -2)
+    return weft.pack(codes, scales, bits=bits, group_size=GROUP_SIZE), dense.mT.contiguous().mT
+
+
+def clone(weight: weft.PackedWeight) -> weft.PackedWeight:
+    tensors = {name: tensor.clone() for name, tensor in weight.tensors().items()}
+    torch.cuda.synchronize()
+    return weft.PackedWeight.from_tensors(tensors, constant=True)
+
+
+def count_bytes(weight: weft.PackedWeight) -> int:
+    return int(weight.data.nbytes + weight.scales.nbytes)
+
+
+def bound_product(x: torch.Tensor, dense: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """The exact product, and the error that `tile.mma` and one rounding to bf16 allow."""
+    x, dense = x.double(), dense.double()
+    exact = x @ dense
+    return exact, 2 * x.shape[1] * 2**-24 * (x.abs() @ dense.abs()) + 2**-8 * exact.abs()
+
+
+def _make_operands(m: int, weight: weft.PackedWeight, dense: torch.Tensor) -> tuple[Any, ...]:
+    return timing.normal(m, weight.shape[0]), clone(weight), dense.clone()
+
+
+def _checker(x: torch.Tensor, _: object, dense: torch.Tensor) -> Callable[[torch.Tensor], None]:
+    return timing.within(*bound_product(x, dense))
+
+
+def run() -> Iterator[Comparison]:
+    contenders: dict[str, timing.Contender] = {
+        "Weft": lambda x, weight, dense: weft.ops.matmul(x, weight),
+        "bf16 cuBLAS": lambda x, weight, dense: x @ dense,
+    }
+    for bits, goals in GOALS.items():
+        for k, n in SHAPES:
+            weight, dense = random_weight(bits, k, n)
+            size = count_bytes(weight)
+            for m, goal in goals.items():
+                make_operands = functools.partial(_make_operands, m, weight, dense)
+                seconds = timing.measure(contenders, make_operands, _checker, size + 2 * m * k)
+                group = f"int{bits} matmul, M = {m}"
+                yield Comparison(group, f"{k}x{n}", seconds, goal, {"flops": 2 * m * k * n})
+
+
+if __name__ == "__main__":
+    timing.report(run())

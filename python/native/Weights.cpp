@@ -1,0 +1,89 @@
+// Packs quantized weights, and reads and writes their files.
+
+#include "Pack/Codes.h"
+#include "Pack/WeightFile.h"
+#include "View.h"
+
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+namespace weft::python {
+
+using namespace pack;
+
+/// By the names of a weight's parts.
+using Parts = std::map<std::string, View>;
+
+static Weight assemble(const Format &format, const Parts &parts) {
+  Weight weight{format};
+  for (unsigned part = 0; part < weight.parts.size(); ++part)
+    if (auto found = parts.find(std::string(Weight::kPartNames[part]));
+        found != parts.end())
+      weight.parts[part] = found->second.array;
+  return weight;
+}
+
+/// Every part is dense and on the host. `write` is a binary file's method.
+static void
+writeWeights(const std::map<std::string, std::pair<Format, Parts>> &weights,
+             nb::handle write) {
+  Safetensors file;
+  for (const auto &[name, weight] : weights)
+    check(addWeight(file, name, assemble(weight.first, weight.second)));
+  auto [header, bodies] = file.layOut();
+  bodies.insert(bodies.begin(), header);
+  for (std::string_view piece : bodies)
+    if (!piece.empty())
+      write(nb::steal(PyMemoryView_FromMemory(const_cast<char *>(piece.data()),
+                                              std::ssize(piece), PyBUF_READ)));
+}
+
+/// For each weight, its format and views that point into `bytes`.
+static nb::dict readWeights(const View &bytes) {
+  Safetensors file = take(Safetensors::read(getBytes(bytes.array)));
+  nb::dict weights;
+  for (const std::string &name : take(listWeights(file))) {
+    Weight weight = take(readWeight(file, name));
+    Parts parts;
+    for (unsigned part = 0; part < weight.parts.size(); ++part)
+      if (weight.parts[part])
+        parts.emplace(Weight::kPartNames[part],
+                      View{.array = *weight.parts[part], .owner = bytes.owner});
+    weights[toText(name)] = nb::make_tuple(weight.format, parts);
+  }
+  return weights;
+}
+
+void bindWeights(nb::module_ &module) {
+  nb::class_<Format>(module, "WeightFormat")
+      .def("__str__", &Format::str)
+      .def_ro("layout", &Format::layout)
+      .def_ro("interleave", &Format::interleave)
+      .def_ro("bits", &Format::bits)
+      .def_ro("group_size", &Format::groupSize)
+      .def_prop_ro("shape", [](const Format &f) { return toTuple(f.shape); })
+      .def("check", [](const Format &format, const Parts &parts) {
+        check(assemble(format, parts).check());
+      });
+  module.def("make_weight_format", [](std::string_view layout, int64_t bits,
+                                      int64_t groupSize,
+                                      std::vector<int64_t> shape) {
+    return take(Format::get(layout, bits, groupSize, std::move(shape)));
+  });
+  module.def("parse_weight_format",
+             [](std::string_view text) { return take(Format::parse(text)); });
+  module.def("pack_codes", [](const View &codes, const View &packed) {
+    nb::gil_scoped_release release;
+    check(packCodes(codes.array, packed.array));
+  });
+  module.def("unpack_codes", [](const View &packed, const View &codes) {
+    nb::gil_scoped_release release;
+    check(unpackCodes(packed.array, codes.array));
+  });
+  module.def("write_weights", writeWeights);
+  module.def("read_weights", readWeights);
+}
+
+} // namespace weft::python
