@@ -2,6 +2,8 @@
 
 from . import _native, ops
 from ._ahead import compile, export, precompile
+from ._autotune import autotune
+from ._checkpoints import from_awq, from_fastertransformer, from_gguf, from_gptq
 from ._compiled import CompiledKernel
 from ._device_array import DeviceArray, empty, to_device
 from ._devices import default_device
@@ -56,8 +58,12 @@ from ._frontend.language import (
     zeros,
 )
 from ._frontend.tile import Tile
+from ._interleave import Interleave, PackedArray
 from ._kernel import Kernel, kernel
 from ._layout import Layout, Swizzle
+from ._packing import pack, quantize
+from ._weight_files import load, save
+from ._weights import PackedWeight, concat, stack
 
 __version__ = _native.version
 
@@ -69,16 +75,21 @@ __all__ = [
     "CompiledKernel",
     "DType",
     "DeviceArray",
+    "Interleave",
     "Kernel",
     "Layout",
+    "PackedArray",
+    "PackedWeight",
     "Swizzle",
     "Tile",
     "arange",
+    "autotune",
     "bf16",
     "cdiv",
     "ceil",
     "clamp",
     "compile",
+    "concat",
     "concatenate",
     "cos",
     "default_device",
@@ -94,6 +105,10 @@ __all__ = [
     "f64",
     "floor",
     "fma",
+    "from_awq",
+    "from_fastertransformer",
+    "from_gguf",
+    "from_gptq",
     "full",
     "i4",
     "i8",
@@ -101,19 +116,24 @@ __all__ = [
     "i32",
     "i64",
     "kernel",
+    "load",
     "log",
     "log2",
     "maximum",
     "minimum",
     "mma",
     "ops",
+    "pack",
     "precompile",
+    "quantize",
     "reduce",
     "round",
     "rsqrt",
+    "save",
     "scan",
     "sin",
     "sqrt",
+    "stack",
     "tanh",
     "tiles",
     "to_device",

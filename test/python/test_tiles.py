@@ -204,7 +204,7 @@ def test_print_and_assert_on_the_device(device, capfd):
     printed = capfd.readouterr().out
     assert printed.startswith("größe u8") and printed.endswith("done\n")
     assert "200" in printed and "201" in printed
-    with pytest.raises((ValueError, RuntimeError), match=r"too large \(test_tiles.py:\d+\)"):
+    with pytest.raises(AssertionError, match=r"too large \(test_tiles.py:\d+\)"):
         inspect(np.array([1, 255], np.uint8), device=device)
 
 

@@ -62,7 +62,7 @@ def test_a_warm_launch_runs_no_python(place):
         lambda x: x.to_sparse(),
         lambda x: x.to(torch.complex64),
         lambda x: x.to(torch.complex64).conj().imag,
-        lambda x: x.to(torch.float8_e4m3fn),
+        lambda x: x.to(torch.float8_e4m3fnuz),
         lambda x: (x.untyped_storage().resize_(0), x)[1],
     ],
     ids=["meta", "sparse", "complex", "negated", "fp8", "freed"],

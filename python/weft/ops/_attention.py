@@ -2,13 +2,14 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from .. import _arrays, _dtypes
+from .. import _arrays
 from .._compiled import CompiledKernel
 from .._dtypes import ArrayType, DType, bf16, f16, f32, i32, i64
+from .._native import View
 from . import _attention_kernel, _operands
 from ._attention_kernel import WIDTHS, AttentionTile, tile_classes
 from ._registry import PLANNERS
@@ -70,34 +71,50 @@ def _check_lengths_on_host(kv_lengths: Any, keys: int) -> None:
         )
 
 
+class _Call(NamedTuple):
+    device: str
+    tile: AttentionTile
+    default_scale: float
+
+
+@_operands.remembering
+def _prepare(
+    device: str | None, q: View, k: View, v: View, lengths: View | None, out: View
+) -> _Call:
+    chosen = _operands.choose_device_for(
+        _CALLER, device, q=q, k=k, v=v, kv_lengths=lengths, out=out
+    )
+    dtype_of = _operands.dtype_of
+    check_dtypes(dtype_of(q), dtype_of(k), dtype_of(v), dtype_of(lengths) if lengths else None)
+    check_shapes(q.shape, k.shape, v.shape, lengths.shape if lengths else None)
+    _operands.check_out(_CALLER, out, q)
+    *_, count, head_size = q.shape
+    many, few = tile_classes(chosen.target, dtype_of(q), head_size)
+    return _Call(chosen.name, few if count <= few.queries else many, max(head_size, 1) ** -0.5)
+
+
 def launch(
     q: Any, k: Any, v: Any, kv_lengths: Any, causal: bool, scale: Any, out: Any, device: str | None
 ) -> Any:
-    given = {"q": q, "k": k, "v": v, "kv_lengths": kv_lengths, "out": out}
-    views, chosen = _operands.view_all(_CALLER, given, device, optional=("kv_lengths", "out"))
-    queries, keys, values, lengths = views["q"], views["k"], views["v"], views.get("kv_lengths")
-    types = _dtypes.BY_NAME
-    dtype = types[queries.dtype]
-    check_dtypes(
-        dtype, types[keys.dtype], types[values.dtype], types[lengths.dtype] if lengths else None
-    )
-    check_shapes(queries.shape, keys.shape, values.shape, lengths.shape if lengths else None)
+    queries, keys = _arrays.view_of(q, _CALLER, "q"), _arrays.view_of(k, _CALLER, "k")
+    values = _arrays.view_of(v, _CALLER, "v")
+    lengths = None if kv_lengths is None else _arrays.view_of(kv_lengths, _CALLER, "kv_lengths")
+    if out is None:
+        out = _arrays.empty_like(q, queries.shape, _operands.dtype_of(queries))
+    result = _arrays.view_of(out, _CALLER, "out")
+    call = _prepare(device, queries, keys, values, lengths, result)
     if lengths and lengths.device is None:
         _check_lengths_on_host(kv_lengths, keys.shape[2])
-    *_, count, head_size = queries.shape
     if scale is None:
-        scale = max(head_size, 1) ** -0.5
+        scale = call.default_scale
     elif not math.isfinite(scale := _operands.as_float(_CALLER, "scale", scale)):
         raise ValueError(f"attention: argument 'scale' must be finite, not {scale}")
-    out, result = _operands.result_like(_CALLER, q, queries, out, views.get("out"))
-
-    many, few = tile_classes(chosen.target, dtype, head_size)
     _attention_kernel.attention(
         *(queries, keys, values, lengths, scale, result),
         causal=bool(causal),
         folds_scale=scale >= _LEAST_FOLDED_SCALE,
-        tile=few if count <= few.queries else many,
-        device=chosen.name,
+        tile=call.tile,
+        device=call.device,
     )
     return out
 

@@ -2,30 +2,43 @@
 
 import itertools
 import math
-from collections.abc import Collection, Mapping
-from typing import Any
+from collections.abc import Callable, Collection, Hashable
+from typing import Any, TypeVar
 
-from .. import _arrays, _dtypes
+from .. import _dtypes
 from .._devices import choose_device
 from .._dtypes import ArrayType, DType
 from .._kernel import type_of
-from .._native import Device, View
+from .._native import Device, View, describe_arrays
+
+_T = TypeVar("_T")
+_MOST_REMEMBERED_CALLS = 4096
 
 
-def view_all(
-    caller: str, arrays: Mapping[str, Any], device: str | None, optional: Collection[str] = ("out",)
-) -> tuple[dict[str, View], Device]:
-    """Leaves out the optional arrays that are None. The device is the one that runs the call."""
-    views = {
-        name: _arrays.view_of(value, caller, name)
-        for name, value in arrays.items()
-        if value is not None or name not in optional
-    }
-    return views, choose_device(caller, views, device)
+def remembering(prepare: Callable[..., _T]) -> Callable[..., _T]:
+    """Caches a function of a requested device and of views, which must not read their contents.
+
+    Checks and choices cost the host more than a launch does.
+    """
+    results: dict[Hashable, _T] = {}
+
+    def find(device: str | None, *views: View | None) -> _T:
+        key = (describe_arrays(*views), repr(device))
+        if (result := results.get(key)) is None:
+            if len(results) >= _MOST_REMEMBERED_CALLS:
+                results.clear()
+            result = results[key] = prepare(device, *views)
+        return result
+
+    return find
 
 
-def type_of_view(view: View) -> ArrayType:
-    return ArrayType(_dtypes.BY_NAME[view.dtype], len(view.shape))
+def choose_device_for(caller: str, device: str | None, **views: View | None) -> Device:
+    return choose_device(caller, {name: view for name, view in views.items() if view}, device)
+
+
+def dtype_of(view: View) -> DType:
+    return _dtypes.BY_NAME[view.dtype]
 
 
 def type_of_array(caller: str, name: str, value: object) -> ArrayType:
@@ -43,23 +56,18 @@ def check_dtype(caller: str, name: str, found: DType, accepted: Collection[DType
 
 
 def as_float(caller: str, name: str, value: Any) -> float:
-    if isinstance(value, str) or hasattr(value, "__dlpack__") or not hasattr(value, "__float__"):
+    if type(value) is not float and (
+        hasattr(value, "__dlpack__") or not hasattr(value, "__float__")
+    ):
         raise TypeError(f"{caller}: argument '{name}' must be a number, not {value!r}")
     return float(value)
 
 
-def result_like(
-    caller: str, model: Any, view: View, out: Any, given: View | None
-) -> tuple[Any, View]:
-    """`out` and its view `given`, or else a new array, with the type and shape of `model`."""
-    if given is None:
-        out = _arrays.empty_like(model, view.shape, _dtypes.BY_NAME[view.dtype])
-        return out, _arrays.view_of(out, caller, "out")
-    if given.dtype != view.dtype:
-        raise TypeError(f"{caller}: argument 'out' holds {given.dtype}; expected {view.dtype}")
-    if given.shape != view.shape:
-        raise ValueError(f"{caller}: argument 'out' has shape {given.shape}; expected {view.shape}")
-    return out, given
+def check_out(caller: str, out: View, model: View) -> None:
+    if out.dtype != model.dtype:
+        raise TypeError(f"{caller}: argument 'out' holds {out.dtype}; expected {model.dtype}")
+    if out.shape != model.shape:
+        raise ValueError(f"{caller}: argument 'out' has shape {out.shape}; expected {model.shape}")
 
 
 def as_matrix(view: View) -> View | None:

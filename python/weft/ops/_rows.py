@@ -1,15 +1,13 @@
 """Operators over the last axis."""
 
-import functools
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
-from .. import _arrays, _dtypes
+from .. import _arrays
 from .._compiled import CompiledKernel
 from .._dtypes import ArrayType, DType, bf16, f16, f32, f64
 from .._kernel import Kernel
-from .._native import Device, View
+from .._native import View
 from . import _operands, _row_kernels
 from ._registry import PLANNERS
 from ._row_kernels import RowTile
@@ -34,21 +32,12 @@ _CUDA_SIZES = _Sizes(4096, 16384, 8192)
 _OTHER_SIZES = _Sizes(1024, 4096, 1024)
 
 
-@functools.cache
 def tile_classes(target: str, dtype: DType) -> list[RowTile]:
     """Widths double, so few are ever compiled. The last takes rows of any length."""
     sizes = _CUDA_SIZES if target.startswith("sm_") else _OTHER_SIZES
     block, longest, step = (size // 2 if dtype is f64 else size for size in sizes)
     widths = [_NARROWEST_TILE << n for n in range((longest // _NARROWEST_TILE).bit_length())]
     return [*(RowTile(max(block // width, 1), width) for width in widths), RowTile(1, step, True)]
-
-
-def _launch(kernel: Kernel, x: View, others: Sequence[object], out: View, device: Device) -> None:
-    if (rows := _operands.as_matrix(x)) and (result_rows := _operands.as_matrix(out)):
-        x, out = rows, result_rows
-    classes = tile_classes(device.target, _dtypes.BY_NAME[x.dtype])
-    doublings = (max(x.shape[-1] - 1, 0) // _NARROWEST_TILE).bit_length()
-    kernel(x, *others, out, tile=classes[min(doublings, len(classes) - 1)], device=device.name)
 
 
 def check_rows(caller: str, dtype: DType, rank: int) -> None:
@@ -66,24 +55,50 @@ def check_weight(dtype: DType, shape: tuple[int, ...], columns: int) -> None:
         )
 
 
-def launch_softmax(x: Any, out: Any, device: str | None) -> Any:
-    views, chosen = _operands.view_all("softmax", {"x": x, "out": out}, device)
-    rows = views["x"]
-    check_rows("softmax", _dtypes.BY_NAME[rows.dtype], len(rows.shape))
-    out, result = _operands.result_like("softmax", x, rows, out, views.get("out"))
-    _launch(_row_kernels.softmax, rows, (), result, chosen)
+class _Call(NamedTuple):
+    device: str
+    tile: RowTile
+    # The shape and strides of `x` and of `out`, if their leading dimensions merge.
+    matrices: list[tuple[tuple[int, ...], tuple[int, ...]]]
+
+
+@_operands.remembering
+def _prepare(device: str | None, x: View, weight: View | None, out: View) -> _Call:
+    caller, dtype = "rms_norm" if weight else "softmax", _operands.dtype_of(x)
+    chosen = _operands.choose_device_for(caller, device, x=x, weight=weight, out=out)
+    check_rows(caller, dtype, len(x.shape))
+    if weight:
+        check_weight(_operands.dtype_of(weight), weight.shape, x.shape[-1])
+    _operands.check_out(caller, out, x)
+
+    *held, looping = tile_classes(chosen.target, dtype)
+    tile = next((tile for tile in held if tile.columns >= x.shape[-1]), looping)
+    matrices = [(m.shape, m.strides) for m in map(_operands.as_matrix, (x, out)) if m]
+    return _Call(chosen.name, tile, matrices if len(matrices) == 2 and len(x.shape) != 2 else [])
+
+
+def _launch(
+    kernel: Kernel, x: Any, weight: View | None, eps: float, out: Any, device: str | None
+) -> Any:
+    rows = _arrays.view_of(x, kernel._name, "x")
+    if out is None:
+        out = _arrays.empty_like(x, rows.shape, _operands.dtype_of(rows))
+    result = _arrays.view_of(out, kernel._name, "out")
+    call = _prepare(device, rows, weight, result)
+    if call.matrices:
+        rows, result = rows.restride(*call.matrices[0]), result.restride(*call.matrices[1])
+    kernel(rows, *((weight, eps) if weight else ()), result, tile=call.tile, device=call.device)
     return out
+
+
+def launch_softmax(x: Any, out: Any, device: str | None) -> Any:
+    return _launch(_row_kernels.softmax, x, None, 0.0, out, device)
 
 
 def launch_rms_norm(x: Any, weight: Any, eps: float, out: Any, device: str | None) -> Any:
-    views, chosen = _operands.view_all("rms_norm", {"x": x, "weight": weight, "out": out}, device)
-    rows, scales = views["x"], views["weight"]
-    check_rows("rms_norm", _dtypes.BY_NAME[rows.dtype], len(rows.shape))
-    check_weight(_dtypes.BY_NAME[scales.dtype], scales.shape, rows.shape[-1])
+    scales = _arrays.view_of(weight, "rms_norm", "weight")
     eps = _operands.as_float("rms_norm", "eps", eps)
-    out, result = _operands.result_like("rms_norm", x, rows, out, views.get("out"))
-    _launch(_row_kernels.rms_norm, rows, (scales, eps), result, chosen)
-    return out
+    return _launch(_row_kernels.rms_norm, x, scales, eps, out, device)
 
 
 def softmax(x: ArrayT, *, out: ArrayT | None = None, device: str | None = None) -> ArrayT:
