@@ -16,7 +16,7 @@ from ._dtypes import DType
 
 def join_nibbles(values: NDArray[Any]) -> NDArray[np.uint8]:
     """The low four bits of each integer, in row-major order and two to a byte."""
-    nibbles = values.astype(np.uint8).ravel() & 0xF
+    nibbles: NDArray[Any] = values.astype(np.uint8).ravel() & 0xF
     joined = nibbles[::2].copy()
     joined[: nibbles.size // 2] |= nibbles[1::2] << 4
     return joined

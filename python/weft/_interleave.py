@@ -38,7 +38,7 @@ class Interleave:
         if layout.origin or layout._value.swizzle()[0]:
             return None
         found = _native.match_interleave(str(layout))
-        return found and Interleave._wrap(found)
+        return Interleave._wrap(found) if found else None
 
     @property
     def rows_per_tile(self) -> int:
@@ -110,7 +110,9 @@ class PackedArray(_native.PackedArray):
         self.shape = tuple(map(operator.index, shape))
         self.dtype = _dtypes.as_dtype(dtype)
         self.interleave = interleave
-        super().__init__(data, self.shape, self.dtype.name, interleave and interleave._value)
+        super().__init__(
+            data, self.shape, self.dtype.name, interleave._value if interleave else None
+        )
 
     def __repr__(self) -> str:
         return f"PackedArray(shape={self.shape}, dtype={self.dtype}, {self.interleave!r})"

@@ -67,7 +67,7 @@ class Quantized:
             raise ValueError(f"the weight's permutation must name each of its {self.k} rows once")
         return places
 
-    def dequantize(self) -> NDArray[np.float32]:
+    def dequantize(self) -> NDArray[Any]:
         by_row = self._select_groups(group_of(np.arange(self._stored_rows), self.group_size))
         values = self.codes.astype(np.float32)
         if by_row.zeros is not None:
@@ -75,7 +75,7 @@ class Quantized:
         values *= by_row.scales
         if self.permutation is None:
             return values
-        return values[np.arange(len(values))[:, None], self._find_rows()]
+        return np.take_along_axis(values, self._find_rows()[..., None], axis=1)
 
     def cut(self, start: int, stop: int, columns: slice) -> "Quantized":
         """The rows from `start`, a multiple of 16, to `stop`."""

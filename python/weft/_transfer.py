@@ -70,7 +70,7 @@ def read(array: Any, caller: str, name: str) -> tuple[NDArray[Any], DType]:
 
 def place_raw(raw: NDArray[Any], dtype: DType, home: Home) -> Any:
     """The inverse of `read_raw`. On the host the result may share the memory of `raw`."""
-    raw = np.require(raw, requirements="CW")
+    raw = np.require(raw, requirements=["C", "W"])
     if home.library == "numpy":
         return raw.view(_dtypes.to_numpy(dtype))
     if home.library == "torch":

@@ -12,7 +12,7 @@ Shape = tuple[Any, ...]
 
 GROUPED = "grouped_matmul"
 # The names of each operand's dimensions, where None stands for any number of them and then K.
-_FORMS = {
+_FORMS: dict[str, dict[str, tuple[str, ...] | None]] = {
     "matmul": {"a": None, "b": ("K", "N"), "bias": ("N",)},
     GROUPED: {"a": ("rows", "K"), "b": ("E", "K", "N"), "ends": ("E",), "bias": ("E", "N")},
 }

@@ -139,7 +139,8 @@ def grouped_matmul(
     BM, BN, _ = tile
 
     for slot, n in tiles((rows // BM + E + 1, N), (1, BN)):
-        expert, last = 0, minimum(E, slot)
+        expert: Any = 0
+        last = minimum(E, slot)
         while expert < last:
             middle = (expert + last + 1) >> 1
             is_reached = _first_row(ends, middle, rows) // BM + middle <= slot

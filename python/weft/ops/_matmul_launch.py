@@ -148,7 +148,7 @@ def launch(
     caller: str, a: Any, b: Any, ends: Any, bias: Any, out_dtype: Any, out: Any, device: str | None
 ) -> Any:
     weight = b if isinstance(b, PackedWeight) else None
-    arrays = (a, b.codes if weight else b, ends, bias, out)
+    arrays: tuple[Any, ...] = (a, b.codes if weight else b, ends, bias, out)
     description = _native.describe_arrays(*arrays)
     if description is None:
         views = _view_all(caller, arrays)
