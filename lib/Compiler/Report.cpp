@@ -1,9 +1,10 @@
 #include "Compiler/Report.h"
 
+#include "Dialect/Tile/Analysis/Contiguity.h"
 #include "Dialect/Tile/Analysis/Distributions.h"
 #include "Dialect/Tile/Analysis/Launch.h"
-#include "Dialect/Tile/Analysis/Memory.h"
 #include "Dialect/Tile/Analysis/SharedLayout.h"
+#include "Dialect/Tile/Transforms/Rearranging.h"
 #include "Layout/BankConflicts.h"
 
 #include "llvm/ADT/TypeSwitch.h"
@@ -32,15 +33,14 @@ private:
 
   BankCost &note(Operation *op, const std::string &text);
   std::string nameOf(Value memory);
-  void noteGlobal(Operation *op, StringRef verb, Value memory,
-                  ValueRange indices, ArrayRef<int64_t> shape,
+  void noteGlobal(Operation *op, Value memory, const Contiguity &contiguity,
                   const Distribution &distribution);
   void noteShared(Operation *op, Value memory);
   void noteTransfer(Operation *op);
   void noteCopy(CopyOp copy);
   void noteBuffer(AllocOp buffer);
   void noteProduct(Operation *op);
-  void noteExchange(RedistributeOp op);
+  void noteExchange(Operation *op);
 
   KernelOp kernel;
   const Target &target;
@@ -61,14 +61,17 @@ std::string Reporter::nameOf(Value memory) {
       cast<BlockArgument>(getRoot(memory)).getArgNumber());
 }
 
-void Reporter::noteGlobal(Operation *op, StringRef verb, Value memory,
-                          ValueRange indices, ArrayRef<int64_t> shape,
+void Reporter::noteGlobal(Operation *op, Value memory,
+                          const Contiguity &contiguity,
                           const Distribution &distribution) {
-  Contiguity contiguity = getContiguity(memory, indices, shape);
   int64_t width =
       TileAccess::vectors(distribution, contiguity.dim, contiguity.width).width;
-  note(op, formatv("{0} {1}: {2} bytes a thread; {3}", verb, nameOf(memory),
-                   width * getElementBytes(memory.getType()),
+  int64_t bits = width * getElementBits(memory.getType());
+  bool isFlexible = width > 1 && getFlexibleDim(getRoot(memory));
+  note(op, formatv("{0} {1}: {2}{3} {4} a thread; {5}",
+                   op->getName().stripDialect(), nameOf(memory),
+                   isFlexible ? "up to " : "", bits < 8 ? bits : bits / 8,
+                   bits < 8 ? "bits" : "bytes",
                    width < contiguity.width
                        ? "a thread holds no more adjacent elements"
                        : contiguity.limit));
@@ -115,7 +118,7 @@ void Reporter::noteShared(Operation *op, Value memory) {
 }
 
 void Reporter::noteTransfer(Operation *op) {
-  std::optional<TileTransfer> transfer = asTransfer(op);
+  std::optional<TileTransfer> transfer = asAccess(op);
   std::optional<Distribution> distribution =
       transfer ? getDistribution(transfer->tile) : std::nullopt;
   if (!transfer || !distribution)
@@ -123,14 +126,13 @@ void Reporter::noteTransfer(Operation *op) {
   if (isShared(transfer->memory.getType()))
     noteShared(op, transfer->memory);
   else
-    noteGlobal(op, isa<LoadOp>(op) ? "load" : "store", transfer->memory,
-               transfer->indices, getShapeOf(transfer->tile.getType()),
-               *distribution);
+    noteGlobal(op, transfer->memory, getContiguity(op), *distribution);
 }
 
 void Reporter::noteCopy(CopyOp copy) {
-  noteGlobal(copy, "copy", copy.getSource(), copy.getIndices(),
-             copy.getDestination().getType().getShape(),
+  noteGlobal(copy, copy.getSource(),
+             getContiguity(copy.getSource(), copy.getIndices(),
+                           copy.getDestination().getType().getShape()),
              copy.getDistributionAttr().getValue());
   noteShared(copy, copy.getDestination());
 }
@@ -159,10 +161,11 @@ void Reporter::noteProduct(Operation *op) {
                plan.getShape()[2], plan.getUnits()[0], plan.getUnits()[1]));
 }
 
-void Reporter::noteExchange(RedistributeOp op) {
-  if (op.getType() == op.getSource().getType())
+void Reporter::noteExchange(Operation *op) {
+  bool shuffles = planMove(op, target).kind == Exchange::Kind::Shuffles;
+  if (!shuffles && (!isa<RedistributeOp>(op) ||
+                    op->getResultTypes() == op->getOperandTypes()))
     return;
-  bool shuffles = getExchange(op, target).kind == Exchange::Kind::Shuffles;
   note(op, shuffles ? "conversion: by shuffles"
                     : "conversion: by moves within each thread");
 }
@@ -170,7 +173,8 @@ void Reporter::noteExchange(RedistributeOp op) {
 std::string Reporter::write() {
   kernel.walk([&](Operation *op) {
     TypeSwitch<Operation *>(op)
-        .Case<LoadOp, StoreOp>([&](auto) { noteTransfer(op); })
+        .Case<LoadOp, StoreOp, GatherOp, ScatterOp, AtomicOp>(
+            [&](auto) { noteTransfer(op); })
         .Case([&](CopyOp copy) { noteCopy(copy); })
         .Case([&](BulkLoadOp load) {
           note(op, "load " + nameOf(load.getArray()) + ": by TMA");
@@ -180,7 +184,8 @@ std::string Reporter::write() {
         })
         .Case([&](AllocOp buffer) { noteBuffer(buffer); })
         .Case<MmaOp, GroupMmaOp>([&](auto) { noteProduct(op); })
-        .Case([&](RedistributeOp change) { noteExchange(change); });
+        .Case<RedistributeOp, SliceOp, InsertOp>(
+            [&](auto) { noteExchange(op); });
   });
 
   std::string text = formatv(

@@ -44,7 +44,9 @@ static std::optional<TileAccess> planMatrices(const Distribution &tile,
     return std::nullopt;
 
   Digits words = tile.values();
-  std::erase(words, Digit{perWord, wordDim, 1});
+  std::erase_if(words, [&](const Digit &digit) {
+    return digit.dim == wordDim && digit.stride < perWord;
+  });
   int64_t count = 4;
   auto matrices = splitDigits(words, count);
   while (!matrices)

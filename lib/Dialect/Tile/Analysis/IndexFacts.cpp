@@ -1,11 +1,13 @@
 #include "Dialect/Tile/Analysis/IndexFacts.h"
 
+#include "Bundle/Expr.h"
 #include "weft/Dialect/Tile/IR/ThreadOps.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/Matchers.h"
+#include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -14,7 +16,8 @@ using llvm::KnownBits;
 namespace weft::tile {
 
 static unsigned getWidth(Type type) {
-  return type.isIndex() ? 64 : type.getIntOrFloatBitWidth();
+  Type element = getElementTypeOrSelf(type);
+  return element.isIndex() ? 64 : element.getIntOrFloatBitWidth();
 }
 
 static KnownBits nonNegative(KnownBits bits) {
@@ -24,6 +27,7 @@ static KnownBits nonNegative(KnownBits bits) {
 }
 
 namespace {
+/// Of a tile, it finds the bits that all the elements share.
 class KnownBitsAnalysis {
 public:
   KnownBits get(OpFoldResult value);
@@ -82,18 +86,30 @@ KnownBits KnownBitsAnalysis::ofArgument(BlockArgument argument) {
 }
 
 KnownBits KnownBitsAnalysis::ofResult(Operation *op) {
-  Type type = op->getResult(0).getType();
+  Type type = getElementTypeOrSelf(op->getResult(0));
   unsigned width = getWidth(type);
   KnownBits unknown(width);
   if (isa<memref::DimOp, BlockIdOp>(op))
     return nonNegative(unknown);
+  if (auto host = dyn_cast<HostValueOp>(op)) {
+    Result<Expr> expression = Expr::parse(host.getExpression());
+    return expression && expression->getKind() == Expr::Kind::Extent
+               ? nonNegative(unknown)
+               : unknown;
+  }
   if (auto thread = dyn_cast<ThreadIdOp>(op)) {
     unknown.Zero.setBitsFrom(llvm::Log2_32_Ceil(thread.getCount()));
     return unknown;
   }
+  if (auto iota = dyn_cast<IotaOp>(op)) {
+    int64_t extent = iota.getType().getDimSize(iota.getDim());
+    unknown.Zero.setBitsFrom(std::min(llvm::Log2_64_Ceil(extent), width));
+    return unknown;
+  }
   if (op->getNumOperands() == 0 || op->getNumRegions() != 0 ||
-      !llvm::all_of(op->getOperandTypes(),
-                    [](Type t) { return t.isIntOrIndex(); }))
+      !llvm::all_of(op->getOperandTypes(), [](Type t) {
+        return !isa<MemRefType>(t) && getElementTypeOrSelf(t).isIntOrIndex();
+      }))
     return unknown;
 
   KnownBits a = get(op->getOperands().front());
@@ -105,7 +121,8 @@ KnownBits KnownBitsAnalysis::ofResult(Operation *op) {
   };
   KnownBits bits =
       TypeSwitch<Operation *, KnownBits>(op)
-          .Case([&](UniformOp) { return a; })
+          .Case<UniformOp, BroadcastOp, ReshapeOp, TransposeOp, RedistributeOp>(
+              [&](auto) { return a; })
           .Case([&](arith::AndIOp) { return a & b; })
           .Case([&](arith::OrIOp) { return a | b; })
           .Case([&](arith::XOrIOp) { return a ^ b; })

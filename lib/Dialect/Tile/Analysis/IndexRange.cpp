@@ -4,6 +4,9 @@
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/Matchers.h"
+#include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
 
@@ -12,13 +15,20 @@ namespace weft::tile {
 /// Expressions are trees, so longer chains could grow exponentially.
 constexpr int kMaxDepth = 8;
 
-/// A bound on the absolute value of an index, unless it depends on data.
+/// A bound on the absolute value of an index, or of a tile's, unless it depends
+/// on data.
 static std::optional<Expr> getMagnitude(OpFoldResult number, int depth) {
   if (std::optional<Expr> exact = tryHostExpr(number))
     return max(*exact, 0 - *exact);
   auto value = cast<Value>(number);
   SmallVector<OpFoldResult> parts;
   Operation *op = value.getDefiningOp();
+  if (auto iota = dyn_cast_if_present<IotaOp>(op))
+    return iota.getType().getDimSize(iota.getDim()) - 1;
+  if (APInt splat; matchPattern(value, m_ConstantInt(&splat)))
+    return splat.abs().getLimitedValue(INT64_MAX);
+  if (isa_and_present<BroadcastOp, ReshapeOp, TransposeOp, tensor::SplatOp>(op))
+    return getMagnitude(op->getOperand(0), depth);
   if (scf::ForOp loop = scf::getForInductionVarOwner(value)) {
     parts = {loop.getLowerBound(), loop.getUpperBound()};
   } else if (scf::ForallOp space = scf::getForallOpThreadIndexOwner(value)) {
@@ -77,7 +87,7 @@ std::vector<Requirement> getIndexRequirements(KernelOp kernel,
   kernel.walk([&](Operation *op) {
     if (isa<arith::AddIOp, arith::SubIOp, arith::MulIOp, arith::IndexCastOp,
             arith::IndexCastUIOp>(op) &&
-        op->getResult(0).getType().isIndex()) {
+        getElementTypeOrSelf(op->getResult(0)).isIndex()) {
       if (std::optional<Expr> magnitude = getMagnitude(op->getResult(0), 0))
         require(op, *magnitude);
     } else if (auto loop = dyn_cast<scf::ForOp>(op);

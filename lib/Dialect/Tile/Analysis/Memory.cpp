@@ -1,14 +1,11 @@
 #include "Dialect/Tile/Analysis/Memory.h"
 
 #include "Dialect/Tile/Analysis/Arguments.h"
+#include "Dialect/Tile/Analysis/Contiguity.h"
 #include "Dialect/Tile/Analysis/Distributions.h"
-#include "Dialect/Tile/Analysis/IndexFacts.h"
-#include "Target/Target.h"
 
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "mlir/IR/TypeUtilities.h"
-
-#include <numeric>
 
 using namespace mlir;
 
@@ -93,7 +90,7 @@ bool liesInside(const TileTransfer &transfer) {
   });
 }
 
-static bool isWrittenThrough(Value memory) {
+bool isWrittenThrough(Value memory) {
   return llvm::any_of(memory.getUsers(), [&](Operation *user) {
     auto view = dyn_cast<ViewOp>(user);
     return view ? isWrittenThrough(view)
@@ -143,63 +140,6 @@ int64_t getElementBytes(Type type) {
   return element.isIndex()
              ? 8
              : llvm::divideCeil(element.getIntOrFloatBitWidth(), 8);
-}
-
-/// A power of two that divides where each view starts and ends along `dim`.
-static int64_t getViewDivisor(Value memory, int64_t dim) {
-  int64_t divisor = kMaxDivisor;
-  while (auto view = memory.getDefiningOp<ViewOp>()) {
-    dim = view.getSourceDims()[dim];
-    if (Subscript subscript = view.getSubscripts()[dim]; !subscript.isWhole())
-      divisor = std::min(
-          {divisor, getDivisor(subscript.offset), getDivisor(subscript.size)});
-    memory = view.getSource();
-  }
-  return divisor;
-}
-
-Contiguity getContiguity(Value memory, ValueRange indices,
-                         ArrayRef<int64_t> shape) {
-  if (shape.empty())
-    return {0, 1, "it is a scalar"};
-  Value root = getRoot(memory);
-  auto rootType = cast<MemRefType>(root.getType());
-  size_t leading = indices.size() - shape.size();
-  SmallVector<int64_t> rootDims = getRootDims(memory);
-  ArrayRef<int64_t> tileDims = ArrayRef(rootDims).drop_front(leading);
-
-  // Prefer a unit stride, then a dimension worth spreading threads along, then
-  // what row-major would make fastest.
-  auto isUnit = [unit = getUnitStrideDim(rootType)](int64_t rootDim) {
-    return unit == rootDim;
-  };
-  auto dims = llvm::to_vector(llvm::seq(static_cast<int>(shape.size())));
-  int dim = *llvm::max_element(dims, [&](int a, int b) {
-    return std::tuple(shape[a] > 1, isUnit(tileDims[a]), tileDims[a]) <
-           std::tuple(shape[b] > 1, isUnit(tileDims[b]), tileDims[b]);
-  });
-  if (!isUnit(tileDims[dim]))
-    return {dim, 1, "no dimension of the tile is known to be contiguous"};
-
-  int64_t bytes = getElementBytes(rootType);
-  KernelOp kernel = getOwner(root);
-  auto alignment =
-      kernel ? kernel.getArgAttrOfType<IntegerAttr>(
-                   cast<BlockArgument>(root).getArgNumber(), kAlignmentAttr)
-             : nullptr;
-  Contiguity result{dim, kVectorBytes / bytes, "that is the widest access"};
-  auto limit = [&](int64_t divisor, StringRef reason) {
-    if (int64_t width = std::gcd(result.width, divisor); width < result.width)
-      result = {dim, width, reason};
-  };
-  limit(alignment ? std::max<int64_t>(alignment.getInt() / bytes, 1) : 1,
-        "the array's rows are not known to be more aligned");
-  limit(getDivisor(indices[leading + dim]),
-        "the index is not known to be a multiple of more");
-  limit(getViewDivisor(memory, static_cast<int64_t>(leading) + dim),
-        "a view's bounds are not known to be multiples of more");
-  limit(shape[dim], "the tile's extent is not a multiple of more");
-  return result;
 }
 
 } // namespace weft::tile

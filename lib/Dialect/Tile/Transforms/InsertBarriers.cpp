@@ -4,6 +4,8 @@
 #include "Dialect/Tile/Analysis/SharedLayout.h"
 #include "Dialect/Tile/Transforms/Passes.h"
 
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
+
 using namespace mlir;
 
 namespace weft::tile {
@@ -12,8 +14,10 @@ namespace weft::tile {
 #include "Dialect/Tile/Transforms/Passes.h.inc"
 
 namespace {
-/// The accesses since the last barrier, as (root, writes).
-using Pending = llvm::SmallSetVector<llvm::PointerIntPair<Value, 1, bool>, 8>;
+/// An access since the last barrier: its op and root, whether it writes, and
+/// the outermost loop that may have begun another iteration since, if any.
+using Earlier = std::tuple<Operation *, Value, unsigned, Operation *>;
+using Pending = llvm::SmallSetVector<Earlier, 8>;
 
 class BarrierPlacer {
 public:
@@ -29,6 +33,70 @@ private:
   bool typedSharedMemory;
 };
 } // namespace
+
+/// Updates of one kind give the same in any order, unless one is observed.
+static bool commute(Operation *a, Operation *b) {
+  auto first = dyn_cast<AtomicOp>(a);
+  auto second = dyn_cast<AtomicOp>(b);
+  return first && second && first.getKind() == second.getKind() &&
+         a->use_empty() && b->use_empty();
+}
+
+/// An index as a value, or null, plus a constant too small to overflow.
+static std::pair<Value, int64_t> splitIndex(Value index) {
+  auto getSmall = [](Value value) {
+    std::optional<int64_t> constant = getConstantIntValue(value);
+    return constant && llvm::isInt<24>(*constant) ? constant : std::nullopt;
+  };
+  if (std::optional<int64_t> constant = getSmall(index))
+    return {nullptr, *constant};
+  if (auto sum = index.getDefiningOp<arith::AddIOp>())
+    if (std::optional<int64_t> constant = getSmall(sum.getRhs())) {
+      auto [base, offset] = splitIndex(sum.getLhs());
+      return {base, offset + *constant};
+    }
+  return {index, 0};
+}
+
+/// Whether no element of an argument is accessed by one thread in `earlier` and
+/// by another in `later`. `repeated` is as in `Earlier`.
+static bool keepApart(Operation *earlier, Operation *repeated,
+                      Operation *later) {
+  std::optional<TileTransfer> a = asTransfer(earlier);
+  std::optional<TileTransfer> b = asTransfer(later);
+  auto varies = [&](Value value) {
+    return repeated && value &&
+           repeated->isAncestor(value.getParentBlock()->getParentOp());
+  };
+  // Arguments that overlap are the identical view.
+  if (!a || !b || isShared(a->memory.getType()) || varies(a->memory) ||
+      (a->memory != b->memory &&
+       !(isa<BlockArgument>(a->memory) && isa<BlockArgument>(b->memory) &&
+         a->indices.size() == b->indices.size())))
+    return false;
+
+  Coord first = withRank(getShapeOf(a->tile.getType()), a->indices.size());
+  Coord second = withRank(getShapeOf(b->tile.getType()), b->indices.size());
+  auto loop = dyn_cast_if_present<scf::ForOp>(repeated);
+  bool samePlace = true;
+  for (size_t dim : llvm::seq(first.size())) {
+    auto [base, from] = splitIndex(a->indices[dim]);
+    auto [otherBase, to] = splitIndex(b->indices[dim]);
+    bool isFixed = base == otherBase && !varies(base);
+    if (isFixed && (from + first[dim] <= to || to + second[dim] <= from))
+      return true;
+    // The counter has since gone up by at least a step.
+    if (loop && base == otherBase && base == loop.getInductionVar() &&
+        getConstantIntValue(loop.getStep()) >= from + first[dim] - to)
+      return true;
+    samePlace &= isFixed && from == to;
+  }
+  std::optional<Distribution> distribution = getDistribution(a->tile);
+  return samePlace && distribution &&
+         distribution == getDistribution(b->tile) &&
+         llvm::none_of(distribution->threads(),
+                       std::mem_fn(&Distribution::Digit::isCopies));
+}
 
 bool BarrierPlacer::mayCollide(Value a, Value b) const {
   auto first = a.getDefiningOp<AllocOp>();
@@ -62,11 +130,12 @@ void BarrierPlacer::visitRegions(Operation *op, Pending &pending) {
       for (Block &block : region) {
         Pending inside = pending;
         visit(block, inside);
-        if (tilesAreApart)
-          inside.remove_if([](auto access) {
-            return !isShared(access.getPointer().getType());
-          });
-        reached.insert_range(inside);
+        for (auto [access, root, writes, repeated] : inside) {
+          if (repeats && op->isAncestor(repeated ? repeated : access))
+            repeated = op;
+          if (!tilesAreApart || isShared(root.getType()))
+            reached.insert({access, root, writes, repeated});
+        }
       }
     grew = repeats && reached.size() > pending.size();
     pending = reached;
@@ -83,9 +152,11 @@ void BarrierPlacer::visit(Block &block, Pending &pending) {
     }
     SmallVector<Access> accesses = getAccesses(&op);
     bool races = llvm::any_of(accesses, [&](const Access &access) {
-      return llvm::any_of(pending, [&](auto earlier) {
-        return (access.writes || earlier.getInt()) &&
-               mayCollide(access.root, earlier.getPointer());
+      return llvm::any_of(pending, [&](const Earlier &earlier) {
+        auto [other, root, writes, repeated] = earlier;
+        return (access.writes || writes != 0) &&
+               mayCollide(access.root, root) && !commute(other, access.op) &&
+               !keepApart(other, repeated, access.op);
       });
     });
     // Bulk stores to one argument are of disjoint chunks.
@@ -95,7 +166,7 @@ void BarrierPlacer::visit(Block &block, Pending &pending) {
       pending.clear();
     }
     for (const Access &access : accesses)
-      pending.insert({access.root, access.writes});
+      pending.insert({access.op, access.root, access.writes, nullptr});
   }
 }
 

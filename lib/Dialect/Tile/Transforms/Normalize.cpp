@@ -1,9 +1,11 @@
+#include "Dialect/Tile/Analysis/Contiguity.h"
 #include "Dialect/Tile/Analysis/Distributions.h"
-#include "Dialect/Tile/Analysis/Memory.h"
+#include "Dialect/Tile/Analysis/Log.h"
 #include "Dialect/Tile/Analysis/SharedLayout.h"
 #include "Dialect/Tile/Analysis/Signature.h"
 #include "Dialect/Tile/Transforms/Numbers.h"
 #include "Dialect/Tile/Transforms/Passes.h"
+#include "Dialect/Tile/Transforms/SpacedLoads.h"
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -36,8 +38,7 @@ static LogicalResult checkType(Operation *op, Type type, const Target &target) {
     return op->emitOpError()
            << "makes a value of type " << type
            << "; kernels compute with scalars and tensors of i1, i4, i8, i16, "
-              "i32, "
-              "i64, index, f8E4M3FN, f8E5M2, f16, bf16, f32 and f64";
+              "i32, i64, index, f8E4M3FN, f8E5M2, f16, bf16, f32 and f64";
   if (llvm::is_contained(target.missingTypes, llvm::to_string(element)))
     return op->emitOpError() << "needs " << element << " arithmetic, which "
                              << target.name << " lacks";
@@ -91,11 +92,8 @@ static LogicalResult checkOp(Operation *op, const Target &target) {
           ConcatOp, IotaOp, ReduceOp, ScanOp, YieldOp, RedistributeOp, AllocOp,
           BitcastOp, arith::ConstantOp, memref::DimOp, tensor::SplatOp,
           scf::ForallOp, scf::InParallelOp, scf::ForOp, scf::IfOp, scf::WhileOp,
-          scf::YieldOp, scf::ConditionOp>(op);
-  if (isa<cf::AssertOp>(op) && !isa<KernelOp>(op->getParentOp()))
-    return op->emitOpError(
-        "must be at the kernel's top level, where the host checks it");
-  if (!isKnown && !isa<cf::AssertOp>(op))
+          scf::YieldOp, scf::ConditionOp, cf::AssertOp>(op);
+  if (!isKnown)
     return op->emitOpError("can't be compiled in a kernel, which takes the "
                            "tile dialect's portable "
                            "ops, 'arith', 'math', 'memref.dim', 'tensor.splat' "
@@ -138,6 +136,18 @@ static void lowerFma(FmaOp fma) {
   fma.erase();
 }
 
+/// Leaves each subscript a scalar, or a tile of the accessed shape.
+static void broadcastSubscripts(Operation *op) {
+  ArrayRef<int64_t> shape = getShapeOf(asAccess(op)->tile.getType());
+  ImplicitLocOpBuilder builder(op->getLoc(), op);
+  for (OpOperand &operand : op->getOpOperands())
+    if (auto tile = dyn_cast<RankedTensorType>(operand.get().getType());
+        tile && tile.getShape() != shape)
+      operand.set(BroadcastOp::create(
+          builder, RankedTensorType::get(shape, tile.getElementType()),
+          operand.get()));
+}
+
 /// Matrix instructions read either order from memory for free.
 static void foldIntoLoad(TransposeOp transpose) {
   auto load = transpose.getSource().getDefiningOp<LoadOp>();
@@ -176,9 +186,15 @@ struct NormalizePass : impl::TileNormalizeBase<NormalizePass> {
         failed(getSignature(kernel)))
       return signalPassFailure();
 
+    // Before any rewrite, so that these are just the signature's requirements.
+    for (Operation &op : llvm::make_early_inc_range(*kernel.getBody()))
+      if (isHostAssertion(&op))
+        op.erase();
     kernel.walk([](Operation *op) {
-      if (isa<cf::AssertOp>(op)) {
-        op->erase();
+      if (auto load = dyn_cast<LoadOp>(op)) {
+        lowerSpacedLoad(load);
+      } else if (placesEachElement(op)) {
+        broadcastSubscripts(op);
       } else if (auto splat = dyn_cast<tensor::SplatOp>(op)) {
         ImplicitLocOpBuilder builder(op->getLoc(), op);
         op->replaceAllUsesWith(

@@ -61,6 +61,57 @@ tile.kernel @in_place(%x: !array, %apart: !array, %same: !array {tile.in_place =
   tile.store %t, %same[%i] : !tile, !array
 }
 
+// CHECK-LABEL: @disjoint_stores
+// CHECK-COUNT-4: tile.store
+// CHECK-NEXT: }
+// CHECK: scf.for
+// CHECK-NEXT: tile.barrier
+tile.kernel @disjoint_stores(%x: !array, %y: !array, %z: !array, %i: index) {
+  %t = arith.constant dense<1.0> : !tile
+  %c64 = arith.constant 64 : index
+  %c128 = arith.constant 128 : index
+  %next = arith.addi %i, %c64 : index
+  tile.store %t, %x[%i] : !tile, !array
+  tile.store %t, %x[%next] : !tile, !array
+  scf.for %j = %i to %next step %c128 {
+    %half = arith.addi %j, %c64 : index
+    tile.store %t, %y[%j] : !tile, !array
+    tile.store %t, %y[%half] : !tile, !array
+  }
+  %c63 = arith.constant 63 : index
+  scf.for %j = %i to %next step %c63 {
+    tile.store %t, %z[%j] : !tile, !array
+  }
+}
+
+!owned = tensor<64xf32, #tile.distribution<(64,1):(1,0), [64]>>
+!copied = tensor<64xf32, #tile.distribution<((32,2),2):((1,0),32), [64]>>
+
+// A thread may overwrite what only it has read.
+// CHECK-LABEL: @same_thread
+// CHECK: tile.load %y
+// CHECK-NEXT: tile.barrier
+tile.kernel @same_thread(%x: !array, %y: !array, %i: index) {
+  %t = tile.load %x[%i] : !array -> !owned
+  tile.store %t, %x[%i] : !owned, !array
+  %u = tile.load %y[%i] : !array -> !copied
+  tile.store %u, %y[%i] : !copied, !array
+}
+
+// CHECK-LABEL: @atomics
+// CHECK-COUNT-2: tile.atomic addi
+// CHECK-NEXT: tile.barrier
+// CHECK-NEXT: tile.atomic maxs
+// CHECK-NEXT: tile.barrier
+// CHECK-NEXT: = tile.atomic maxs
+tile.kernel @atomics(%x: memref<?xi32>, %y: memref<?xi32>, %i: index, %v: i32) {
+  tile.atomic addi %v, %x[%i] : i32, memref<?xi32>[index]
+  %unused = tile.atomic addi %v, %x[%i] : i32, memref<?xi32>[index] -> i32
+  tile.atomic maxs %v, %x[%i] : i32, memref<?xi32>[index]
+  %old = tile.atomic maxs %v, %x[%i] : i32, memref<?xi32>[index] -> i32
+  tile.store %old, %y[%i] : i32, memref<?xi32>
+}
+
 !operand = memref<64x64xf16, #tile.shared>
 
 // CHECK-LABEL: @before_wgmma

@@ -25,6 +25,38 @@ tile.kernel @transposed_operand(%x: memref<?x?xf32>, %i: index, %j: index, %v: f
   %d = tile.mma %a, %b, %c : tensor<8x4xf32>, tensor<4x8xf32>, tensor<8x8xf32>
 }
 
+// CHECK-LABEL: @subscripts
+// CHECK: %[[ALL:.*]] = tile.broadcast %{{.*}} : tensor<8x1xi32> -> tensor<8x4xi32>
+// CHECK-NEXT: tile.gather %x[%[[ALL]], %i]
+tile.kernel @subscripts(%x: memref<?x?xf32>, %i: index) {
+  %rows = tile.iota along 0 : tensor<8x1xi32>
+  %t = tile.gather %x[%rows, %i] : memref<?x?xf32>[tensor<8x1xi32>, index] -> tensor<8x4xf32>
+}
+
+// CHECK-LABEL: @spaced
+// CHECK-NEXT: tile.load %x[%i] :
+// CHECK: tile.iota along 0 : tensor<8xindex>
+// CHECK: arith.muli
+// CHECK: %[[CLAMPED:.*]] = arith.maxsi
+// CHECK-NEXT: tile.gather %x[%[[CLAMPED]]]
+// These are too far apart for an index of 32 bits.
+// CHECK: tile.iota along 0 : tensor<8192xi64>
+tile.kernel @spaced(%x: memref<?xf32>, %i: index) {
+  %plain = tile.load %x[%i] dilation [1] : memref<?xf32> -> tensor<8xf32>
+  %near = tile.load %x[%i] dilation [3] clamped : memref<?xf32> -> tensor<8xf32>
+  %far = tile.load %x[%i] dilation [1048576] : memref<?xf32> -> tensor<8192xf32>
+}
+
+// CHECK-LABEL: @assertions
+// CHECK-NEXT: scf.forall
+// CHECK-NEXT: cf.assert %ok, "on the device"
+tile.kernel @assertions(%ok: i1) {
+  cf.assert %ok, "on the host"
+  scf.forall (%i) in (4) {
+    cf.assert %ok, "on the device"
+  }
+}
+
 // -----
 
 tile.kernel @f(%x: memref<?xf32>, %i: index) {
@@ -65,22 +97,6 @@ tile.kernel @f(%v: f32) {
 tile.kernel @f() {
   // expected-error @+1 {{'tensor.empty' op can't be compiled in a kernel}}
   %t = tensor.empty() : tensor<4xf32>
-}
-
-// -----
-
-tile.kernel @f() {
-  // expected-error @+1 {{has elements that differ; pass them in an argument}}
-  %t = arith.constant dense<[1, 2]> : tensor<2xi32>
-}
-
-// -----
-
-tile.kernel @f(%ok: i1) {
-  scf.forall (%i) in (4) {
-    // expected-error @+1 {{must be at the kernel's top level, where the host checks it}}
-    cf.assert %ok, "too deep"
-  }
 }
 
 // -----

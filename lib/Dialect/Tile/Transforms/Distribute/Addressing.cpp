@@ -1,14 +1,15 @@
 #include "Dialect/Tile/Transforms/Distribute/Addressing.h"
 
 #include "Dialect/Tile/Analysis/Arguments.h"
+#include "Dialect/Tile/Analysis/Contiguity.h"
 #include "Dialect/Tile/Analysis/IndexFacts.h"
-#include "Dialect/Tile/Analysis/Memory.h"
+#include "Dialect/Tile/Analysis/SharedLayout.h"
 
 using namespace mlir;
 
 namespace weft::tile {
 
-static Int getOnDevice(Distributor &state, const Expr &value) {
+Int getOnDevice(Distributor &state, const Expr &value) {
   if (std::optional<int64_t> constant = value.getConstant())
     return *constant;
   return {state.builder, HostValueOp::create(state.builder, value.str())};
@@ -88,40 +89,13 @@ Int EdgeMasks::get(const Coord &step) const {
   return mask;
 }
 
-GlobalAddresses::GlobalAddresses(Distributor &state, Value memory,
-                                 ValueRange indices, const TileAccess &access)
-    : state(state), root(cast<BlockArgument>(tile::getRoot(memory))),
-      rootDims(getRootDims(memory)), width(access.width),
-      start(resolveWindow(state, memory).origin), lastStep(indices.size(), 0) {
-  if (width > 1)
-    runDim = rootDims[access.dim];
-  Ints thread(start.size());
-  for (auto [rootDim, index, coordinate] :
-       llvm::zip(rootDims, indices,
-                 state.getCoord(access.addresses, state.getThreadId()))) {
-    start[rootDim] = start[rootDim] + state.getInt(index);
-    thread[rootDim] = coordinate.toIndex();
-  }
-  // The thread's part is summed apart from the tile's, so that it leaves loops.
-  Int ofThread = state.target.isCuda()
-                     ? 0
-                     : getOnDevice(state, getBindingOffset(root) / width);
-  for (int64_t rootDim : llvm::seq(llvm::size(start))) {
-    if (isLinear(rootDim)) {
-      ofThread = ofThread + getOffset(rootDim, thread[rootDim]);
-      linear = linear + getOffset(rootDim, start[rootDim]);
-    } else {
-      start[rootDim] = start[rootDim] + thread[rootDim];
-    }
-  }
-  linear = linear + ofThread;
+Int RunOffsets::getOrigin() const {
+  return state.target.isCuda()
+             ? 0
+             : getOnDevice(state, getBindingOffset(root) / width);
 }
 
-bool GlobalAddresses::isLinear(int64_t rootDim) const {
-  return getArrayModes(cast<MemRefType>(root.getType()), rootDim).size() == 1;
-}
-
-Int GlobalAddresses::getOffset(int64_t rootDim, const Int &coordinate) {
+Int RunOffsets::get(int64_t rootDim, const Int &coordinate) const {
   SmallVector<ArrayMode> modes =
       getArrayModes(cast<MemRefType>(root.getType()), rootDim);
   Int offset;
@@ -133,12 +107,53 @@ Int GlobalAddresses::getOffset(int64_t rootDim, const Int &coordinate) {
     Expr stride = ShapedType::isStatic(mode.stride)
                       ? Expr(mode.stride)
                       : getAxisStride(root, mode.axis);
-    if (rootDim == runDim && &mode == &modes.front())
+    if (width > 1 && rootDim == runDim && &mode == &modes.front())
       offset = offset + shiftRightSigned(digit, llvm::Log2_64(width));
     else if (!digit.is(0))
       offset = offset + digit * getOnDevice(state, stride / width);
   }
   return offset;
+}
+
+Int rebaseForAccess(Distributor &state, BlockArgument root, const Int &address,
+                    int64_t bytes) {
+  // On Vulkan every address counts from the binding's aligned start.
+  if (!state.target.isCuda() ||
+      bytes <=
+          std::max(getElementBytes(root.getType()), getKnownAlignment(root)))
+    return address;
+  return address + getOnDevice(state, getBindingOffset(root));
+}
+
+GlobalAddresses::GlobalAddresses(Distributor &state, Value memory,
+                                 ValueRange indices, const TileAccess &access)
+    : rootDims(getRootDims(memory)),
+      offsets{state, cast<BlockArgument>(tile::getRoot(memory)),
+              access.width > 1 ? rootDims[access.dim] : -1, access.width},
+      start(resolveWindow(state, memory).origin), lastStep(indices.size(), 0) {
+  Ints thread(start.size());
+  for (auto [rootDim, index, coordinate] :
+       llvm::zip(rootDims, indices,
+                 state.getCoord(access.addresses, state.getThreadId()))) {
+    start[rootDim] = start[rootDim] + state.getInt(index);
+    thread[rootDim] = coordinate.toIndex();
+  }
+  // The thread's part is summed apart from the tile's, so that it leaves loops.
+  Int ofThread = offsets.getOrigin();
+  for (int64_t rootDim : llvm::seq(llvm::size(start))) {
+    if (isLinear(rootDim)) {
+      ofThread = ofThread + offsets.get(rootDim, thread[rootDim]);
+      linear = linear + offsets.get(rootDim, start[rootDim]);
+    } else {
+      start[rootDim] = start[rootDim] + thread[rootDim];
+    }
+  }
+  linear = linear + ofThread;
+}
+
+bool GlobalAddresses::isLinear(int64_t rootDim) const {
+  return getArrayModes(cast<MemRefType>(offsets.root.getType()), rootDim)
+             .size() == 1;
 }
 
 Value GlobalAddresses::get(const Coord &step) {
@@ -147,7 +162,7 @@ Value GlobalAddresses::get(const Coord &step) {
   Int stride;
   for (auto [rootDim, to, from] : llvm::zip(rootDims, step, lastStep))
     if (isLinear(rootDim))
-      stride = stride + getOffset(rootDim, to - from);
+      stride = stride + offsets.get(rootDim, to - from);
   linear = linear + stride;
   lastStep = step;
 
@@ -156,12 +171,20 @@ Value GlobalAddresses::get(const Coord &step) {
     if (!isLinear(rootDim)) {
       const auto *dim = llvm::find(rootDims, rootDim);
       address = address +
-                getOffset(rootDim, start[rootDim] +
-                                       (dim == rootDims.end()
-                                            ? 0
-                                            : step[dim - rootDims.begin()]));
+                offsets.get(rootDim, start[rootDim] +
+                                         (dim == rootDims.end()
+                                              ? 0
+                                              : step[dim - rootDims.begin()]));
     }
-  return address.asIndex(state.builder);
+  return address.asIndex(offsets.state.builder);
+}
+
+FailureOr<SharedLayout> getPlacedLayout(Operation *op, Value memory) {
+  AllocOp buffer = getBuffer(memory);
+  if (!buffer || !buffer.getOffset())
+    return op->emitOpError("needs a whole buffer, or one stage, that has its "
+                           "place; run --tile-allocate first");
+  return getSharedLayout(buffer);
 }
 
 Int getUnswizzledAddress(const SharedLayout &layout, ArrayRef<Int> coord) {

@@ -3,9 +3,13 @@
 #ifndef WEFT_LIB_DIALECT_TILE_TRANSFORMS_DISTRIBUTE_ADDRESSING_H
 #define WEFT_LIB_DIALECT_TILE_TRANSFORMS_DISTRIBUTE_ADDRESSING_H
 
+#include "Bundle/Expr.h"
 #include "Dialect/Tile/Transforms/Distribute/Distributor.h"
+#include "Layout/TileAccess.h"
 
 namespace weft::tile {
+
+Int getOnDevice(Distributor &state, const Expr &value);
 
 /// A memref with its views worked out. Numbers are of type `index`.
 struct Window {
@@ -29,6 +33,13 @@ public:
 
   Int get(const Coord &step) const;
 
+  /// Where the tile's elements end along `dim`, as an `i32`.
+  Int getEnd(int dim) const { return ranges[dim].high; }
+  /// How far that is from the element that `step` addresses.
+  Int getRemaining(const Coord &step, int dim) const {
+    return ranges[dim].high - ranges[dim].thread - step[dim];
+  }
+
 private:
   /// A thread's coordinate plus a step's must lie in [low, high).
   struct Range {
@@ -41,30 +52,48 @@ private:
   Int exists = 1;
 };
 
+/// The parts of an address in an argument, which counts runs of `width`
+/// elements along `runDim`.
+struct RunOffsets {
+  /// Of the argument's first element.
+  Int getOrigin() const;
+  Int get(int64_t rootDim, const Int &coordinate) const;
+
+  Distributor &state;
+  mlir::BlockArgument root;
+  int64_t runDim;
+  int64_t width;
+};
+
+/// Makes an element's address count from where an access of `bytes` does, which
+/// may be wider than the argument is aligned.
+Int rebaseForAccess(Distributor &state, mlir::BlockArgument root,
+                    const Int &address, int64_t bytes);
+
 /// Addresses in an argument, counted in runs of the access's width.
 class GlobalAddresses {
 public:
   GlobalAddresses(Distributor &state, mlir::Value memory,
                   mlir::ValueRange indices, const TileAccess &access);
 
-  mlir::Value getRoot() const { return state.getScalar(root); }
+  mlir::Value getRoot() const { return offsets.state.getScalar(offsets.root); }
   mlir::Value get(const Coord &step);
 
 private:
-  Int getOffset(int64_t rootDim, const Int &coordinate);
   bool isLinear(int64_t rootDim) const;
 
-  Distributor &state;
-  mlir::BlockArgument root;
   llvm::SmallVector<int64_t> rootDims;
-  int64_t runDim = -1;
-  int64_t width;
+  RunOffsets offsets;
   /// The thread's first element, along each dimension of the root.
   Ints start;
   /// The linear dimensions' part of the last address, and the step it was for.
   Int linear;
   Coord lastStep;
 };
+
+/// Reports a shared buffer that `op` can't address yet.
+mlir::FailureOr<SharedLayout> getPlacedLayout(mlir::Operation *op,
+                                              mlir::Value memory);
 
 /// The byte address of `coord`, a list of `i32`s, in a shared buffer.
 Int getUnswizzledAddress(const SharedLayout &layout, llvm::ArrayRef<Int> coord);

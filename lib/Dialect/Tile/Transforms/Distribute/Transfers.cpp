@@ -1,8 +1,9 @@
 // Loads, stores and copies, as each thread's accesses.
 
-#include "Dialect/Tile/Analysis/Memory.h"
+#include "Dialect/Tile/Analysis/Contiguity.h"
 #include "Dialect/Tile/Analysis/SharedLayout.h"
-#include "Dialect/Tile/Transforms/Distribute/Addressing.h"
+#include "Dialect/Tile/Transforms/Distribute/Flexible.h"
+#include "Dialect/Tile/Transforms/Distribute/ThreadAccess.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -15,16 +16,8 @@ namespace weft::tile {
 constexpr int64_t kMinCopyBytes = 4;
 
 /// Does one step at an address, under a mask that is not always false.
-using StepFn = function_ref<void(const TileAccess &, const TileAccess::Step &,
-                                 Value memory, Value address, const Int &mask)>;
-
-static FailureOr<SharedLayout> getLayoutOf(Operation *op, Value memory) {
-  AllocOp buffer = getBuffer(memory);
-  if (!buffer || !buffer.getOffset())
-    return op->emitOpError("needs a whole buffer, or one stage, that has its "
-                           "place; run --tile-allocate first");
-  return getSharedLayout(buffer);
-}
+using StepFn = function_ref<void(const TileAccess::Step &, Value address,
+                                 const Int &mask)>;
 
 static Value getAddress(Distributor &state, const SharedLayout &layout,
                         ArrayRef<Int> start, const Coord &step) {
@@ -34,117 +27,146 @@ static Value getAddress(Distributor &state, const SharedLayout &layout,
   return getSharedAddress(layout, coord).asI32(state.builder);
 }
 
-static LogicalResult forEachStep(Distributor &state, Operation *op,
-                                 const TileTransfer &transfer, StepFn visit) {
-  Value memory = transfer.memory;
+/// The steps of a load or store, in the rank of its memref.
+static TileAccess planSteps(Distributor &state, Operation *op,
+                            const TileTransfer &transfer) {
   ArrayRef<int64_t> tileShape = getShapeOf(transfer.tile.getType());
   Coord shape = withRank(tileShape, transfer.indices.size());
   Distribution distribution =
       state.getDistributionOf(transfer.tile).afterBroadcast(tileShape, shape);
-  Int owns = isa<StoreOp>(op) ? equal(state.getCopyNumber(distribution), 0) : 1;
   // A scalar is one step, even in a memref with no dimension to run along.
-  TileAccess access{TileAccess::Kind::Vector,
-                    0,
-                    1,
-                    distribution,
-                    {{Coord(shape.size(), 0), {0}}}};
+  if (tileShape.empty())
+    return {TileAccess::Kind::Vector,
+            0,
+            1,
+            distribution,
+            {{Coord(shape.size(), 0), {0}}}};
+  if (isShared(transfer.memory.getType()))
+    return planSharedAccess(*getSharedUse(op, state.target),
+                            getSharedLayout(getBuffer(transfer.memory)));
+  Contiguity contiguity = getContiguity(op);
+  int dim = contiguity.dim + static_cast<int>(shape.size() - tileShape.size());
+  TileAccess access = TileAccess::vectors(distribution, dim, contiguity.width);
+  return getFlexibleDim(getRoot(transfer.memory)) &&
+                 access.width * getElementBits(transfer.tile.getType()) <
+                     kMinFlexibleBits
+             ? TileAccess::vectors(distribution, dim, 1)
+             : access;
+}
 
-  if (isShared(memory.getType())) {
-    FailureOr<SharedLayout> layout = getLayoutOf(op, memory);
-    if (failed(layout))
-      return failure();
-    if (std::optional<SharedUse> use = getSharedUse(op, state.target))
-      access = planSharedAccess(*use, *layout);
-    EdgeMasks masks(state, op->hasAttr(kInBoundsAttr) ? nullptr : memory,
-                    transfer.indices, shape, access.addresses);
-    Ints start = state.getCoord(access.addresses, state.getThreadId());
-    for (const TileAccess::Step &step : access.steps) {
-      Int mask = masks.get(step.coord);
-      if (mask.is(0))
-        continue;
-      Ints first;
-      for (auto [index, coordinate] : llvm::zip(transfer.indices, start))
-        first.push_back(state.getInt(index).toI32() + coordinate);
-      visit(access, step, state.getScalar(memory),
-            getAddress(state, *layout, first, step.coord), both(mask, owns));
-    }
-    return success();
-  }
+static EdgeMasks getMasks(Distributor &state, Operation *op,
+                          const TileTransfer &transfer,
+                          const TileAccess &access) {
+  return {
+      state, op->hasAttr(kInBoundsAttr) ? nullptr : transfer.memory,
+      transfer.indices,
+      withRank(getShapeOf(transfer.tile.getType()), transfer.indices.size()),
+      access.addresses};
+}
 
-  if (!tileShape.empty()) {
-    Contiguity contiguity = getContiguity(memory, transfer.indices, tileShape);
-    access = TileAccess::vectors(
-        distribution,
-        contiguity.dim + static_cast<int>(shape.size() - tileShape.size()),
-        contiguity.width);
+static void forEachStep(Distributor &state, const TileTransfer &transfer,
+                        const TileAccess &access, const EdgeMasks &masks,
+                        StepFn visit) {
+  if (!isShared(transfer.memory.getType())) {
+    GlobalAddresses addresses(state, transfer.memory, transfer.indices, access);
+    for (const TileAccess::Step &step : access.steps)
+      if (Int mask = masks.get(step.coord); !mask.is(0))
+        visit(step, addresses.get(step.coord), mask);
+    return;
   }
-  EdgeMasks masks(state, memory, transfer.indices, shape, distribution);
-  GlobalAddresses addresses(state, memory, transfer.indices, access);
-  for (const TileAccess::Step &step : access.steps)
-    if (Int mask = masks.get(step.coord); !mask.is(0))
-      visit(access, step, addresses.getRoot(), addresses.get(step.coord),
-            both(mask, owns));
-  return success();
+  SharedLayout layout = getSharedLayout(getBuffer(transfer.memory));
+  Ints start = state.getCoord(access.addresses, state.getThreadId());
+  for (const TileAccess::Step &step : access.steps) {
+    Int mask = masks.get(step.coord);
+    if (mask.is(0))
+      continue;
+    Ints first;
+    for (auto [index, coordinate] : llvm::zip(transfer.indices, start))
+      first.push_back(state.getInt(index).toI32() + coordinate);
+    visit(step, getAddress(state, layout, first, step.coord), mask);
+  }
+}
+
+static LogicalResult checkReady(Operation *op, const TileTransfer &transfer) {
+  if (isa<TensorType>(transfer.tile.getType()) &&
+      !getDistribution(transfer.tile))
+    return emitMismatch(op);
+  return failure(isShared(transfer.memory.getType()) &&
+                 failed(getPlacedLayout(op, transfer.memory)));
+}
+
+static bool isFlexible(const TileTransfer &transfer, const TileAccess &access) {
+  return access.width > 1 && getFlexibleDim(getRoot(transfer.memory));
 }
 
 LogicalResult distribute(Distributor &state, LoadOp op) {
+  if (op.getDilation() || op.getClamped())
+    return op.emitOpError("is clamped or dilated; run --tile-normalize first");
+  TileTransfer transfer{op, op.getSource(), op.getIndices()};
+  if (failed(checkReady(op, transfer)))
+    return failure();
   ImplicitLocOpBuilder &builder = state.builder;
   Type element = getElementTypeOrSelf(op.getType());
-  int64_t bytes = getElementBytes(element);
-  Value padding = op.getPadding() ? state.getScalar(op.getPadding())
-                                  : makeZero(builder, element);
-  Elements result(state.getDistributionOf(op).valueCount(), padding);
+  Value padding = op.getPadding() ? state.getScalar(op.getPadding()) : nullptr;
+  Elements result(state.getDistributionOf(op).valueCount(),
+                  padding ? padding : makeZero(builder, element));
+  TileAccess access = planSteps(state, op, transfer);
+  EdgeMasks masks = getMasks(state, op, transfer, access);
 
-  auto read = [&](const TileAccess &access, const TileAccess::Step &step,
-                  Value memory, Value address, const Int &mask) {
-    Value isInside = mask.asMask(builder);
-    int64_t stepBytes = llvm::size(step.values) * bytes;
+  auto read = [&](const TileAccess::Step &step, Value address,
+                  const Int &mask) {
     Elements elements;
     if (access.kind == TileAccess::Kind::Vector) {
       elements =
-          fromBits(builder,
-                   ReadOp::create(builder, getBitsType(builder, stepBytes),
-                                  memory, address, isInside),
-                   element);
+          readRun(state, op.getSource(), address, access.width, mask, padding);
     } else {
-      SmallVector<Type> words(stepBytes / 4, builder.getI32Type());
-      elements =
-          fromWords(builder,
-                    ReadMatrixOp::create(builder, words, memory, address,
-                                         access.kind ==
-                                             TileAccess::Kind::TransposedMatrix)
-                        .getWords(),
-                    element);
+      SmallVector<Type> words(llvm::size(step.values) *
+                                  getElementBytes(element) / 4,
+                              builder.getI32Type());
+      elements = fromWords(
+          builder,
+          ReadMatrixOp::create(
+              builder, words, state.getScalar(op.getSource()), address,
+              access.kind == TileAccess::Kind::TransposedMatrix)
+              .getWords(),
+          element);
     }
     for (auto [value, loaded] : llvm::zip(step.values, elements))
-      result[value] =
-          isInside && op.getPadding()
-              ? arith::SelectOp::create(builder, isInside, loaded, padding)
-              : loaded;
+      result[value] = loaded;
   };
-  if (failed(
-          forEachStep(state, op, {op, op.getSource(), op.getIndices()}, read)))
-    return failure();
+  if (isFlexible(transfer, access))
+    loadFlexibly(state, transfer, access, masks, padding, result);
+  else
+    forEachStep(state, transfer, access, masks, read);
   state.lowered[op] = result;
   return success();
 }
 
 LogicalResult distribute(Distributor &state, StoreOp op) {
+  TileTransfer transfer{op.getValue(), op.getDestination(), op.getIndices()};
+  if (failed(checkReady(op, transfer)))
+    return failure();
   ImplicitLocOpBuilder &builder = state.builder;
-  auto write = [&](const TileAccess &access, const TileAccess::Step &step,
-                   Value memory, Value address, const Int &mask) {
+  Int owns =
+      equal(state.getCopyNumber(state.getDistributionOf(op.getValue())), 0);
+  TileAccess access = planSteps(state, op, transfer);
+  EdgeMasks masks = getMasks(state, op, transfer, access);
+
+  auto write = [&](const TileAccess::Step &step, Value address,
+                   const Int &mask) {
     Elements elements = pick(state.getElements(op.getValue()), step.values);
-    if (access.kind != TileAccess::Kind::Vector) {
-      WriteMatrixOp::create(builder, memory, address,
-                            toWords(builder, elements),
+    if (access.kind == TileAccess::Kind::Vector)
+      writeRun(state, op.getDestination(), address, elements, both(mask, owns));
+    else
+      WriteMatrixOp::create(builder, state.getScalar(op.getDestination()),
+                            address, toWords(builder, elements),
                             access.kind == TileAccess::Kind::TransposedMatrix);
-      return;
-    }
-    Value bits = toBits(builder, elements);
-    WriteOp::create(builder, bits, memory, address, mask.asMask(builder));
   };
-  return forEachStep(
-      state, op, {op.getValue(), op.getDestination(), op.getIndices()}, write);
+  if (isFlexible(transfer, access))
+    storeFlexibly(state, transfer, access, masks, owns);
+  else
+    forEachStep(state, transfer, access, masks, write);
+  return success();
 }
 
 LogicalResult distribute(Distributor &state, CopyOp op) {
@@ -152,9 +174,13 @@ LogicalResult distribute(Distributor &state, CopyOp op) {
   std::optional<SharedUse> use = getSharedUse(op, state.target);
   if (!use || use->distribution.threadCount() != state.threads)
     return emitMismatch(op);
+  if (getElementBits(op.getSource().getType()) < 8)
+    return op.emitOpError(
+        "can't copy 4-bit elements, which take a byte each in "
+        "shared memory; load and store them");
   if (!op.getAsync())
     return op.emitOpError("has no commit and wait; run --tile-pipeline first");
-  FailureOr<SharedLayout> layout = getLayoutOf(op, op.getDestination());
+  FailureOr<SharedLayout> layout = getPlacedLayout(op, op.getDestination());
   if (failed(layout))
     return failure();
   TileAccess into = planSharedAccess(*use, *layout);

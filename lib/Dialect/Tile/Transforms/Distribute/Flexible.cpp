@@ -1,0 +1,333 @@
+// A *granule* is an aligned block of memory of the size of a run. A load first
+// reads the granule in which each run starts, which for a dense array is the
+// run itself. Everything else is behind one branch that all threads take alike.
+// Only granules that hold an element of the array are ever read.
+
+#include "Dialect/Tile/Transforms/Distribute/Flexible.h"
+
+#include "Dialect/Tile/Analysis/Arguments.h"
+#include "Dialect/Tile/Analysis/Contiguity.h"
+#include "Dialect/Tile/Transforms/Distribute/ThreadAccess.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/IR/TypeUtilities.h"
+
+#include <map>
+
+using namespace mlir;
+
+namespace weft::tile {
+
+constexpr int64_t kWordBits = 32;
+
+namespace {
+class FlexibleLoad {
+public:
+  FlexibleLoad(Distributor &state, const TileTransfer &transfer,
+               const TileAccess &access, const EdgeMasks &masks, Value padding);
+
+  void emit(Elements &result);
+
+private:
+  /// Runs that differ only along the flexible dimension.
+  struct Row {
+    /// Of the element at which the thread's first run starts.
+    Int address;
+    /// Whether any of its runs starts inside.
+    Int isLive;
+  };
+  struct Run {
+    const TileAccess::Step *step;
+    Int mask;
+    const Row *row;
+    Int granule;
+  };
+
+  Int holds(const Expr &condition) {
+    return equal(getOnDevice(state, condition), 1);
+  }
+  Expr getStride(int64_t rootDim) const;
+  Expr getRowsAligned() const;
+  Int rebase(const Row &row);
+  Elements readWords(const Int &address, int64_t bits, const Int &mask);
+  Elements repeat(ArrayRef<Value> element);
+  Elements readRepeated();
+  Elements realign(const Run &run, ArrayRef<Value> first);
+  void padTail(const Run &run, MutableArrayRef<Value> words);
+
+  Distributor &state;
+  ImplicitLocOpBuilder &builder;
+  const TileTransfer &transfer;
+  const TileAccess &access;
+  const EdgeMasks &masks;
+  BlockArgument root;
+  int64_t elementBits;
+  int64_t runBits;
+  /// A run of it, or nothing for zeros.
+  Elements padding;
+  std::map<Coord, Row> rows;
+  SmallVector<Run> runs;
+};
+} // namespace
+
+FlexibleLoad::FlexibleLoad(Distributor &state, const TileTransfer &transfer,
+                           const TileAccess &access, const EdgeMasks &masks,
+                           Value paddingElement)
+    : state(state), builder(state.builder), transfer(transfer), access(access),
+      masks(masks), root(cast<BlockArgument>(getRoot(transfer.memory))),
+      elementBits(getElementBits(root.getType())),
+      runBits(access.width * elementBits) {
+  if (paddingElement)
+    padding = repeat(toElements(builder, toBits(builder, paddingElement)));
+  GlobalAddresses addresses(
+      state, transfer.memory, transfer.indices,
+      {access.kind, access.dim, /*width=*/1, access.addresses, {}});
+  for (const TileAccess::Step &step : access.steps) {
+    Int mask = masks.get(step.coord);
+    if (mask.is(0))
+      continue;
+    Coord start = step.coord;
+    start[access.dim] = 0;
+    auto [entry, isNew] = rows.try_emplace(start);
+    Row &row = entry->second;
+    if (isNew)
+      row.address = Int(builder, addresses.get(start));
+    row.isLive = row.isLive | mask;
+    runs.push_back({&step, mask, &row,
+                    shiftRightSigned(rebase(row), llvm::Log2_64(access.width)) +
+                        step.coord[access.dim] / access.width});
+  }
+}
+
+Expr FlexibleLoad::getStride(int64_t rootDim) const {
+  ArrayMode mode =
+      getArrayModes(cast<MemRefType>(root.getType()), rootDim).front();
+  return ShapedType::isStatic(mode.stride) ? Expr(mode.stride)
+                                           : getAxisStride(root, mode.axis);
+}
+
+/// Whether every run is a granule, given a stride of 1.
+Expr FlexibleLoad::getRowsAligned() const {
+  if (8 * getKnownAlignment(root) >= runBits)
+    return 1;
+  Expr aligned = le(runBits / 8, Expr::alignment(root.getArgNumber()));
+  for (int64_t dim : llvm::seq(cast<MemRefType>(root.getType()).getRank()))
+    if (dim != getFlexibleDim(root))
+      aligned = aligned && eq(getStride(dim) % access.width, 0);
+  return aligned;
+}
+
+Int FlexibleLoad::rebase(const Row &row) {
+  return rebaseForAccess(state, root, row.address, runBits / 8);
+}
+
+Elements FlexibleLoad::readWords(const Int &address, int64_t bits,
+                                 const Int &mask) {
+  return toElements(
+      builder, ReadOp::create(builder, getBitsType(builder, bits / 8),
+                              state.getScalar(root), address.asIndex(builder),
+                              mask.asMask(builder)));
+}
+
+/// The words of a run of copies, from the bits of one element.
+Elements FlexibleLoad::repeat(ArrayRef<Value> element) {
+  Elements period(element);
+  if (elementBits < kWordBits) {
+    Int wide(builder, arith::ExtUIOp::create(builder, builder.getI32Type(),
+                                             element.front()));
+    period = {
+        (wide * (elementBits == 8 ? 0x01010101 : 0x00010001)).asI32(builder)};
+  }
+  Elements words;
+  while (llvm::size(words) < runBits / kWordBits)
+    llvm::append_range(words, period);
+  return words;
+}
+
+/// With a stride of 0 a row is one element, and a tile may be.
+Elements FlexibleLoad::readRepeated() {
+  auto byRow = [&] {
+    DenseMap<const Row *, Elements> read;
+    Elements words;
+    for (const Run &run : runs) {
+      Elements &own = read[run.row];
+      if (own.empty())
+        own = repeat(readWords(run.row->address, elementBits, run.row->isLive));
+      llvm::append_range(words, own);
+    }
+    return words;
+  };
+  auto once = [&] {
+    Int isLive;
+    for (const Row &row : llvm::make_second_range(rows))
+      isLive = isLive | row.isLive;
+    Elements run =
+        repeat(readWords(runs.front().row->address, elementBits, isLive));
+    Elements words;
+    for (size_t count = runs.size(); count > 0; --count)
+      llvm::append_range(words, run);
+    return words;
+  };
+  if (rows.size() == 1)
+    return once();
+  Expr isScalar = 1;
+  SmallVector<int64_t> rootDims = getRootDims(transfer.memory);
+  for (int64_t dim :
+       ArrayRef(rootDims).take_back(getShapeOf(transfer.tile.getType()).size()))
+    isScalar = isScalar && eq(getStride(dim), 0);
+  return branch(builder, holds(isScalar), once, byRow);
+}
+
+/// Shifts a run out of the granule in which it starts, and the next.
+Elements FlexibleLoad::realign(const Run &run, ArrayRef<Value> first) {
+  Int skipped = rebase(*run.row).toI32() & (access.width - 1);
+  Int remaining =
+      min(masks.getRemaining(run.step->coord, access.dim), access.width);
+  Elements words(first);
+  llvm::append_range(
+      words,
+      readWords(run.granule + 1, runBits,
+                both(run.mask, less(access.width, skipped + remaining))));
+
+  Int shift = skipped * elementBits;
+  for (int64_t bits = runBits / 2; bits >= std::max(elementBits, kWordBits);
+       bits /= 2) {
+    Value moves = less(0, shift & bits).as(builder, builder.getI1Type());
+    size_t distance = bits / kWordBits;
+    for (size_t word = 0; word + distance < words.size(); ++word)
+      words[word] = arith::SelectOp::create(
+          builder, moves, words[word + distance], words[word]);
+    words.pop_back_n(distance);
+  }
+  if (elementBits < kWordBits) {
+    // Two steps to the left, since a shift by 32 is undefined.
+    Int right = shift & (kWordBits - 1);
+    Value left = (right ^ (kWordBits - 1)).asI32(builder);
+    for (size_t word = 0; word < first.size(); ++word) {
+      Value low =
+          arith::ShRUIOp::create(builder, words[word], right.asI32(builder));
+      Value high = arith::ShLIOp::create(
+          builder, (Int(builder, words[word + 1]) << 1).asI32(builder), left);
+      words[word] = arith::OrIOp::create(builder, high, low);
+    }
+  }
+  words.truncate(first.size());
+  return words;
+}
+
+/// Replaces what lies past the end of the row.
+void FlexibleLoad::padTail(const Run &run, MutableArrayRef<Value> words) {
+  Int inside = masks.getRemaining(run.step->coord, access.dim) * elementBits;
+  for (auto [number, word] : llvm::enumerate(words)) {
+    Int bits = inside - kWordBits * static_cast<int64_t>(number);
+    Int past(builder, builder.createOrFold<arith::ShLIOp>(
+                          Int(-1).asI32(builder),
+                          min(max(bits, 0), kWordBits - 1).asI32(builder)));
+    Value ones = Int(-1).asI32(builder);
+    Int kept(builder,
+             builder.createOrFold<arith::SelectOp>(
+                 less(bits, kWordBits).as(builder, builder.getI1Type()),
+                 (past ^ -1).asI32(builder), ones));
+    Int fill = padding.empty() ? 0 : Int(builder, padding[number]);
+    word = ((Int(builder, word) & kept) | (fill & (kept ^ -1))).asI32(builder);
+  }
+}
+
+void FlexibleLoad::emit(Elements &result) {
+  if (runs.empty())
+    return;
+  size_t count = runBits / kWordBits;
+  auto partOf = [&](Elements &words, const Run &run) {
+    return MutableArrayRef(words).slice((&run - runs.data()) * count, count);
+  };
+  Expr isUnit = eq(getStride(*getFlexibleDim(root)), 1);
+  Expr isAligned = getRowsAligned();
+  Int walks = holds(isUnit);
+  Elements granules;
+  for (const Run &run : runs)
+    llvm::append_range(granules,
+                       readWords(run.granule, runBits, both(run.mask, walks)));
+
+  auto realignAll = [&] {
+    Elements words = granules;
+    if (isAligned != Expr(1))
+      for (const Run &run : runs)
+        llvm::copy(realign(run, partOf(granules, run)),
+                   partOf(words, run).begin());
+    return words;
+  };
+  // A repeated element also reaches the runs that are outside.
+  auto repeatAll = [&] {
+    Elements words = readRepeated();
+    Value zero = Int(0).asI32(builder);
+    for (const Run &run : runs)
+      if (Value isInside = run.mask.asMask(builder);
+          isInside && padding.empty())
+        for (Value &word : partOf(words, run))
+          word = arith::SelectOp::create(builder, isInside, word, zero);
+    return words;
+  };
+  auto repair = [&] {
+    Elements words = branch(builder, walks, realignAll, repeatAll);
+    for (const Run &run : runs)
+      padTail(run, partOf(words, run));
+    return words;
+  };
+  Int isDense = both(holds(isUnit && isAligned),
+                     equal(masks.getEnd(access.dim) % access.width, 0));
+  Elements words = branch(builder, isDense, [&] { return granules; }, repair);
+
+  for (const Run &run : runs) {
+    MutableArrayRef<Value> own = partOf(words, run);
+    if (Value isInside = run.mask.asMask(builder))
+      for (auto [word, fill] : llvm::zip(own, padding))
+        word = arith::SelectOp::create(builder, isInside, word, fill);
+    for (auto [value, element] :
+         llvm::zip(run.step->values,
+                   fromWords(builder, own, getElementTypeOrSelf(root))))
+      result[value] = element;
+  }
+}
+
+void loadFlexibly(Distributor &state, const TileTransfer &transfer,
+                  const TileAccess &access, const EdgeMasks &masks,
+                  Value padding, Elements &result) {
+  FlexibleLoad(state, transfer, access, masks, padding).emit(result);
+}
+
+void storeFlexibly(Distributor &state, const TileTransfer &transfer,
+                   const TileAccess &access, const EdgeMasks &masks,
+                   const Int &owns) {
+  ImplicitLocOpBuilder &builder = state.builder;
+  GlobalAddresses addresses(state, transfer.memory, transfer.indices, access);
+  struct Run {
+    Elements elements;
+    Value address;
+    Int mask;
+    Int remaining;
+  };
+  SmallVector<Run> runs;
+  for (const TileAccess::Step &step : access.steps)
+    if (Int mask = both(masks.get(step.coord), owns); !mask.is(0))
+      runs.push_back({pick(state.getElements(transfer.tile), step.values),
+                      addresses.get(step.coord), mask,
+                      masks.getRemaining(step.coord, access.dim)});
+  for (const Run &run : runs)
+    writeRun(state, transfer.memory, run.address, run.elements,
+             both(run.mask, less(access.width - 1, run.remaining)));
+
+  auto writeTails = [&] {
+    for (const Run &run : runs) {
+      Int isTail = both(run.mask, less(run.remaining, access.width));
+      Int first = Int(builder, run.address) * access.width;
+      for (int64_t lane : llvm::seq(access.width - 1))
+        writeRun(state, transfer.memory, (first + lane).asIndex(builder),
+                 run.elements[lane], both(isTail, less(lane, run.remaining)));
+    }
+    return Elements();
+  };
+  branch(builder, less(0, masks.getEnd(access.dim) % access.width), writeTails,
+         [] { return Elements(); });
+}
+
+} // namespace weft::tile
