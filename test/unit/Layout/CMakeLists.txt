@@ -5,6 +5,7 @@ weft_unit_test(LayoutTests
   HardwareLayoutTest.cpp
   LayoutTest.cpp
   NotationTest.cpp
+  ReshapingTest.cpp
   TileAccessTest.cpp
   LINK WeftLayout
 )

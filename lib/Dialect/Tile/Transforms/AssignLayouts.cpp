@@ -77,10 +77,16 @@ struct GlobalAccess {
   Operation *op;
   Contiguity contiguity;
 
+  bool reads() const { return isa<LoadOp, GatherOp>(op); }
   Value getTile() const {
-    return isa<LoadOp, GatherOp>(op) ? op->getResult(0) : op->getOperand(0);
+    return reads() ? op->getResult(0) : op->getOperand(0);
   }
   ShapedType getType() const { return cast<ShapedType>(getTile().getType()); }
+  int64_t getElementBits() const {
+    return getType().getElementType().isInteger(4)
+               ? 4
+               : 8 * getElementBytes(getType());
+  }
 };
 
 class LayoutAssigner {
@@ -197,14 +203,24 @@ void LayoutAssigner::anchorMemory() {
   });
 
   // The largest tiles choose first, so that broadcasts follow their results.
-  std::multimap<std::pair<int64_t, int64_t>, const GlobalAccess *,
-                std::greater<>>
-      ranked;
-  for (const GlobalAccess &access : accesses)
-    ranked.emplace(
-        std::pair(access.getType().getNumElements(), access.contiguity.width),
-        &access);
-  for (const GlobalAccess *access : llvm::make_second_range(ranked)) {
+  // Of those, the dimension along which most bytes move, then most are written.
+  std::map<std::pair<int64_t, int>, std::pair<int64_t, int64_t>> votes;
+  auto getVotes = [&](const GlobalAccess &access) -> auto & {
+    return votes[{access.getType().getNumElements(), access.contiguity.dim}];
+  };
+  for (const GlobalAccess &access : accesses) {
+    getVotes(access).first += access.getElementBits();
+    getVotes(access).second += access.reads() ? 0 : access.getElementBits();
+  }
+  SmallVector<const GlobalAccess *> ranked(llvm::make_pointer_range(accesses));
+  auto rank = [&](const GlobalAccess *access) {
+    return std::tuple(access->getType().getNumElements(), getVotes(*access),
+                      access->contiguity.width);
+  };
+  llvm::sort(ranked, [&](const GlobalAccess *a, const GlobalAccess *b) {
+    return rank(a) == rank(b) ? a < b : rank(a) > rank(b);
+  });
+  for (const GlobalAccess *access : ranked) {
     classes.assign(access->getTile(),
                    Distribution::blocked(access->getType().getShape(),
                                          access->contiguity.dim,
@@ -298,17 +314,27 @@ bool LayoutAssigner::isScattered(const GlobalAccess &access,
   int dim = access.contiguity.dim;
   int64_t run = current.runLength(dim);
   int64_t width = access.contiguity.width;
-  int64_t bytes = getElementBytes(type);
+  int64_t bits = access.getElementBits();
   // Either short runs waste the width, or narrow accesses of long runs leave
   // each lane in a sector of its own.
-  if (4 * run <= width || (width * bytes < kVectorBytes && run > width &&
-                           run * bytes >= kSectorBytes))
+  if (4 * run <= width || (width * bits < 8 * kVectorBytes && run > width &&
+                           run * bits >= 8 * kSectorBytes))
     return true;
   if (auto lanes = splitDigits(current.threads(), target.subgroupSize))
     for (const Distribution::Digit &digit : lanes->first)
       if (digit.dim == dim && digit.stride == run)
         run *= digit.size;
-  return run < type.getDimSize(dim) && run * bytes < kSectorBytes;
+  return run < type.getDimSize(dim) && run * bits < 8 * kSectorBytes;
+}
+
+/// The first op in the block of `op` that is, or holds, one of its users.
+static Operation *getFirstUser(Operation *op) {
+  Operation *first = nullptr;
+  for (Operation *user : op->getUsers())
+    if (Operation *outer = op->getBlock()->findAncestorOpInBlock(*user);
+        !first || outer->isBeforeInBlock(first))
+      first = outer;
+  return first;
 }
 
 void LayoutAssigner::coalesce(const GlobalAccess &access) {
@@ -320,8 +346,7 @@ void LayoutAssigner::coalesce(const GlobalAccess &access) {
       Distribution::blocked(access.getType().getShape(), dim, width, threads);
   // One line from each of several rows coalesces as well as one long row, and
   // lets a swizzle spread a transposed access over all the banks.
-  int64_t lineThreads =
-      kLineBytes / (width * getElementBytes(access.getType()));
+  int64_t lineThreads = 8 * kLineBytes / (width * access.getElementBits());
   auto line = splitDigits(wanted.threads(), lineThreads);
   if (line && line->first.size() == 1 && line->second.size() > 1 &&
       line->second.front().dim == dim) {
@@ -330,10 +355,13 @@ void LayoutAssigner::coalesce(const GlobalAccess &access) {
     llvm::append_range(line->first, line->second);
     wanted = Distribution(wanted.rank(), line->first, wanted.values());
   }
-  if (isa<LoadOp>(access.op))
-    convertResult(access.getTile(), wanted);
-  else
-    convertOperand(access.op->getOpOperand(0), wanted);
+  if (!access.reads())
+    return convertOperand(access.op->getOpOperand(0), wanted);
+  // Other loads start before the exchange waits for this one.
+  Operation *firstUser = getFirstUser(access.op);
+  convertResult(access.getTile(), wanted);
+  if (firstUser && wanted != *current)
+    access.op->getNextNode()->moveBefore(firstUser);
 }
 
 LogicalResult LayoutAssigner::run() {

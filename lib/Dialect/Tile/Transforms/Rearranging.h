@@ -8,6 +8,9 @@
 
 namespace weft::tile {
 
+/// Marks a `tile.reduce` that stops short of what needs shared memory.
+inline constexpr llvm::StringLiteral kPartialAttr = "partial";
+
 /// For a transpose, reshape, bitcast, broadcast or reduction: the distribution
 /// of one side under which each thread needs only what it has of the other. A
 /// reduction's result is held by every thread that holds some of its source.

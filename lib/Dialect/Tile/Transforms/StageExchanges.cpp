@@ -65,6 +65,13 @@ static SmallVector<Int> negate(ArrayRef<Int> place) {
   return llvm::map_to_vector(place, [](const Int &index) { return 0 - index; });
 }
 
+/// For a `value` that a later op in the block of `op` uses.
+static bool isDefinedBefore(Value value, Operation *op) {
+  Operation *definition = value.getDefiningOp();
+  return !definition || definition->getBlock() != op->getBlock() ||
+         definition->isBeforeInBlock(op);
+}
+
 namespace {
 class ExchangeStager {
 public:
@@ -113,14 +120,20 @@ Value ExchangeStager::passThrough(ArrayRef<int64_t> shape,
   Type stored =
       isWhole && element.isFloat() && !element.isFloat(8) ? element : bits;
 
-  Value source = castBits(builder, op->getOperand(0), stored);
+  // A small buffer that is born before the last one dies gets other bytes, so
+  // no barrier need come between them. If it can be filled by then, the two
+  // even share theirs.
+  bool isSmall = isWhole && llvm::product_of(band) * getElementBytes(bits) <=
+                                kMinBandBytes;
+  if (!isSmall)
+    lastSmallRead = nullptr;
+  bool fillsEarly = lastSmallRead && isa<RedistributeOp>(op) &&
+                    isDefinedBefore(op->getOperand(0), lastSmallRead);
+  builder.setInsertionPoint(lastSmallRead ? lastSmallRead : op);
   auto buffer = AllocOp::create(builder, band, stored);
   buffer->setAttr(kExchangeAttr, builder.getUnitAttr());
-  // A small buffer that is born before the last one dies gets other bytes, so
-  // that no barrier need come between them.
-  bool isSmall = getSharedBytes(buffer) <= kMinBandBytes;
-  if (isSmall && lastSmallRead)
-    buffer->moveBefore(lastSmallRead);
+  builder.setInsertionPoint(fillsEarly ? lastSmallRead : op);
+  Value source = castBits(builder, op->getOperand(0), stored);
 
   // A store outside the buffer is dropped and a load there gives zero bits, so
   // the bands' loads combine by OR.
@@ -129,8 +142,10 @@ Value ExchangeStager::passThrough(ArrayRef<int64_t> shape,
   for (size_t carry = 0; carry < shape.size();) {
     StoreOp::create(builder, source, buffer,
                     getIndices(builder, storeAt, start));
+    builder.setInsertionPoint(op);
     Value part = read(withElement(result.getType(), stored), buffer, start);
-    lastSmallRead = isSmall ? part.getDefiningOp() : nullptr;
+    if (isSmall && !fillsEarly)
+      lastSmallRead = part.getDefiningOp();
     all = all ? arith::OrIOp::create(builder, all, part) : part;
     for (carry = 0; carry < shape.size(); start[carry++] = 0)
       if (start[carry] += band[carry]; start[carry] < shape[carry])

@@ -37,7 +37,8 @@ void TileClasses::tieOperands(Operation *op) {
     for (auto [first, second] : llvm::zip(a, b))
       tie({first, second});
   };
-  if (isPointwise(op) || isa<GatherOp, ScatterOp, AtomicOp, ScanOp>(op)) {
+  if (isPointwise(op) ||
+      isa<GatherOp, ScatterOp, AtomicOp, ScanOp, ClusterSumOp>(op)) {
     SmallVector<Value> all = op->getOperands();
     llvm::append_range(all, op->getResults());
     tie(all);

@@ -88,9 +88,11 @@ static void distributePointwise(Distributor &state, Operation *op) {
        llvm::concat<Type>(op->getOperandTypes(), op->getResultTypes()))
     elementTypes.push_back(getElementTypeOrSelf(type));
   int64_t count = state.getDistributionOf(op->getResult(0)).valueCount();
-  bool inPairs = count % 2 == 0 && llvm::any_of(elementTypes, isPaired) &&
-                 llvm::all_of(elementTypes, [](Type type) {
-                   return isPaired(type) || type.isF32();
+  // One instruction converts two 8-bit floats.
+  auto wantsPairs = [](Type type) { return isPaired(type) || type.isFloat(8); };
+  bool inPairs = count % 2 == 0 && llvm::any_of(elementTypes, wantsPairs) &&
+                 llvm::all_of(elementTypes, [&](Type type) {
+                   return wantsPairs(type) || type.isF32();
                  });
   int64_t width = inPairs ? 2 : 1;
 
@@ -156,7 +158,7 @@ static LogicalResult distributeBlock(Distributor &state, Block &block) {
                    .Case<LoadOp, StoreOp, CopyOp, GatherOp, ScatterOp, AtomicOp,
                          BitcastOp, memref::DimOp, MmaOp, GroupMmaOp,
                          BroadcastOp, TransposeOp, ReshapeOp, RedistributeOp,
-                         SliceOp, InsertOp, IotaOp>(
+                         SliceOp, InsertOp, IotaOp, ReduceOp, ScanOp>(
                        [&](auto known) { return distribute(state, known); })
                    .Default([&](Operation *other) {
                      return distributeOther(state, other);
