@@ -34,8 +34,8 @@ void addSchedulePasses(OpPassManager &passes) {
   kernel.addPass(createTileAssignLayouts());
   kernel.addPass(createTileStageReductions());
   kernel.addPass(createTileStageExchanges());
-  kernel.addPass(createTileSlice());
   kernel.addPass(createTilePeelEdges());
+  kernel.addPass(createTileSlice());
   kernel.addPass(createTileWalk());
   kernel.addPass(createTileSpecialize());
   kernel.addPass(createTilePipeline());

@@ -22,7 +22,8 @@ static Target makeNvidia(std::string name, int64_t computeCapability,
           .asyncCopies = true,
           .matrixReads = true,
           .matrixInstructions = {"mma.sync.f32.f16", "mma.sync.f32.bf16",
-                                 "mma.sync.f16.f16", "mma.sync.s32.s8"}};
+                                 "mma.sync.f16.f16", "mma.sync.s32.s8",
+                                 "mma.sync.f32.tf32"}};
 }
 
 Target makeAmpere() { return makeNvidia("sm_80", 80, 163 * kKiB); }
@@ -37,7 +38,9 @@ Target makeHopper() {
   target.earlyLaunches = true;
   target.maxClusterBlocks = 8;
   target.matrixInstructions.insert(target.matrixInstructions.begin(),
-                                   {"wgmma.f32.f16", "wgmma.f32.bf16"});
+                                   {"wgmma.f32.f16", "wgmma.f32.bf16",
+                                    "wgmma.f32.e4m3", "wgmma.f32.e5m2",
+                                    "wgmma.s32.s8"});
   return target;
 }
 

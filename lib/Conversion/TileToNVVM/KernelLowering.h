@@ -67,6 +67,7 @@ struct KernelLowering {
 mlir::LogicalResult lower(KernelLowering &state, AllocOp op);
 mlir::LogicalResult lower(KernelLowering &state, ViewOp op);
 mlir::LogicalResult lower(KernelLowering &state, ReadOp op);
+mlir::LogicalResult lower(KernelLowering &state, ClusterReadOp op);
 mlir::LogicalResult lower(KernelLowering &state, WriteOp op);
 mlir::LogicalResult lower(KernelLowering &state, ThreadAtomicOp op);
 mlir::LogicalResult lower(KernelLowering &state, CompareSwapOp op);

@@ -5,20 +5,39 @@
 #include "Layout/Fragments.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/IR/Matchers.h"
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
 
 namespace weft::tile {
 
+/// A row's name ends in its two types, as PTX spells them.
+static StringRef getInputName(const MatrixInstruction &instruction) {
+  return StringRef(instruction.name).rsplit('.').second;
+}
+
+/// The instruction would cut off the low bits, which makes some NaNs infinite.
+static Elements roundToTf32(ImplicitLocOpBuilder &builder, ValueRange words) {
+  return llvm::map_to_vector(fromWords(builder, words, builder.getF32Type()),
+                             [&](Value number) -> Value {
+                               return NVVM::ConvertFloatToTF32Op::create(
+                                   builder, builder.getI32Type(), number,
+                                   NVVM::FPRoundingMode::RNA,
+                                   NVVM::SaturationMode::NONE, /*relu=*/false);
+                             });
+}
+
 LogicalResult lower(KernelLowering &state, ThreadMmaOp op) {
   ImplicitLocOpBuilder &builder = state.builder;
   const MatrixInstruction &instruction =
       *findMatrixInstruction(op.getInstruction());
-  NVVM::MMATypes input = NVVM::symbolizeMMATypes(instruction.inputType)
+  NVVM::MMATypes input = NVVM::symbolizeMMATypes(getInputName(instruction))
                              .value_or(NVVM::MMATypes::s8);
   // NVVM takes f16 as pairs, and every other type as words.
   auto toOperands = [&](ValueRange words) {
+    if (input == NVVM::MMATypes::tf32)
+      return roundToTf32(builder, words);
     return input == NVVM::MMATypes::f16
                ? toVectors(builder,
                            fromWords(builder, words, builder.getF16Type()), 2)
@@ -68,14 +87,15 @@ LogicalResult lower(KernelLowering &state, DescriptorOp op) {
   return success();
 }
 
-/// Constraints under which `count` f32 registers are read and written in place,
-/// with `others` as the inputs between.
-static std::string tieRegisters(size_t count, StringRef others) {
+/// Constraints under which `sums` are written, after `others` as inputs; if
+/// `inPlace`, they are read too.
+static std::string constrainSums(TypeRange sums, StringRef others,
+                                 bool inPlace) {
   std::string constraints;
-  for (size_t index = 0; index < count; ++index)
-    constraints += "=f,";
+  for (Type sum : sums)
+    constraints += sum.isF32() ? "=f," : "=r,";
   constraints += others;
-  for (size_t index = 0; index < count; ++index)
+  for (size_t index = 0; inPlace && index < sums.size(); ++index)
     constraints += std::to_string(index) + ",";
   return constraints + "~{memory}";
 }
@@ -98,37 +118,47 @@ LogicalResult lower(KernelLowering &state, ThreadGroupMmaOp op) {
   bool inRegisters = lefts > 1;
   std::string a = inRegisters ? "{" + listOperands(sums, lefts) + "}"
                               : listOperands(sums, 1);
-  std::string transposes = inRegisters           ? ""
-                           : op.getATransposed() ? "1, "
-                                                 : "0, ";
-  transposes += op.getBTransposed() ? "1" : "0";
-  // The three ones scale D, A and B.
-  std::string text =
-      llvm::formatv("wgmma.mma_async.sync.aligned.m{0}n{1}k{2}.{3}.{4}.{4} "
-                    "{5}, {6}, {7}, 1, 1, 1, {8};",
-                    instruction.m, op.getColumns(), instruction.k,
-                    instruction.accumulatorType, instruction.inputType,
-                    "{" + listOperands(0, sums) + "}", a,
-                    listOperands(sums + lefts, 1), transposes);
+  // Floats may scale A and B, and 16-bit ones may be transposed.
+  bool isFloat = instruction.accumulatorType == "f32";
+  std::string options = isFloat ? ", 1, 1" : "";
+  if (instruction.inputType.ends_with("f16")) {
+    if (!inRegisters)
+      options += op.getATransposed() ? ", 1" : ", 0";
+    options += op.getBTransposed() ? ", 1" : ", 0";
+  } else if (op.getATransposed() || op.getBTransposed()) {
+    return op.emitOpError("reads 8-bit operands only with K contiguous");
+  }
+  bool accumulates = !llvm::all_of(op.getC(), [](Value sum) {
+    return matchPattern(sum, m_PosZeroFloat()) || matchPattern(sum, m_Zero());
+  });
+  std::string text = llvm::formatv(
+      "wgmma.mma_async.sync.aligned.m{0}n{1}k{2}.{3}.{4}.{4} {5}, {6}, {7}, "
+      "{8}{9};",
+      instruction.m, op.getColumns(), instruction.k, isFloat ? "f32" : "s32",
+      getInputName(instruction), "{" + listOperands(0, sums) + "}", a,
+      listOperands(sums + lefts, 1), accumulates ? 1 : 0, options);
   // In the same statement, the fence follows whatever wrote these registers.
   if (op.getFirst())
     text = "wgmma.fence.sync.aligned;\n\t" + text;
   op->replaceAllUsesWith(state.emitAsm(
-      text, tieRegisters(sums, inRegisters ? "r,r,r,r,l," : "l,l,"),
-      op.getResultTypes(), op.getOperands()));
+      text,
+      constrainSums(op.getResultTypes(), inRegisters ? "r,r,r,r,l," : "l,l,",
+                    accumulates),
+      op.getResultTypes(), op.getOperands().drop_back(accumulates ? 0 : sums)));
   if (op.getLast())
     NVVM::WgmmaGroupSyncAlignedOp::create(state.builder);
   return success();
 }
 
 LogicalResult lower(KernelLowering &state, MmaWaitOp op) {
-  if (!llvm::all_of(op.getResultTypes(), llvm::IsaPred<Float32Type>))
-    return op.emitOpError("passes through only f32 accumulators");
+  if (!llvm::all_of(op.getResultTypes(),
+                    [](Type sum) { return sum.isF32() || sum.isInteger(32); }))
+    return op.emitOpError("passes through only 32-bit accumulators");
   op->replaceAllUsesWith(state.emitAsm(
       llvm::formatv("wgmma.wait_group.sync.aligned {0};", op.getPending())
           .str(),
-      tieRegisters(op.getNumResults(), ""), op.getResultTypes(),
-      op.getAccumulators()));
+      constrainSums(op.getResultTypes(), "", /*inPlace=*/true),
+      op.getResultTypes(), op.getAccumulators()));
   return success();
 }
 

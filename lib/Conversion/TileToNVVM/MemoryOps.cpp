@@ -65,18 +65,10 @@ static StringRef getSpace(Value memory) {
 }
 
 // LLVM would branch around a masked access, where PTX can predicate it.
-
-LogicalResult lower(KernelLowering &state, ReadOp op) {
+static Value readIf(KernelLowering &state, Value mask, StringRef space,
+                    Value pointer, Type type) {
   ImplicitLocOpBuilder &builder = state.builder;
-  Spelling spelling(op.getType());
-  Value pointer =
-      state.getPointer(op.getMemory(), op.getAddress(), op.getType());
-  if (!op.getMask()) {
-    op.replaceAllUsesWith(
-        LLVM::LoadOp::create(builder, op.getType(), pointer, spelling.bytes)
-            .getResult());
-    return success();
-  }
+  Spelling spelling(type);
   std::string text;
   std::string constraints;
   for (int64_t index : llvm::seq(spelling.count)) {
@@ -84,17 +76,39 @@ LogicalResult lower(KernelLowering &state, ReadOp op) {
                           spelling.registerType.getIntOrFloatBitWidth(), index);
     constraints += ("=&" + spelling.getConstraint() + ",").str();
   }
-  text += llvm::formatv("@${0} ld.{1}{2} {3}, [${4}];", spelling.count + 1,
-                        getSpace(op.getMemory()), spelling.suffix,
-                        spelling.listRegisters(), spelling.count);
+  text +=
+      llvm::formatv("@${0} ld.{1}{2} {3}, [${4}];", spelling.count + 1, space,
+                    spelling.suffix, spelling.listRegisters(), spelling.count);
   Elements registers =
       state.emitAsm(text, constraints + "l,b,~{memory}",
                     SmallVector<Type>(spelling.count, spelling.registerType),
-                    {pointer, op.getMask()});
+                    {pointer, mask});
   Value bits = toVectors(builder, registers, registers.size()).front();
+  return spelling.bytes == 1 ? arith::TruncIOp::create(builder, type, bits)
+                             : bits;
+}
+
+LogicalResult lower(KernelLowering &state, ReadOp op) {
+  Value pointer =
+      state.getPointer(op.getMemory(), op.getAddress(), op.getType());
   op.replaceAllUsesWith(
-      spelling.bytes == 1 ? arith::TruncIOp::create(builder, op.getType(), bits)
-                          : bits);
+      op.getMask() ? readIf(state, op.getMask(), getSpace(op.getMemory()),
+                            pointer, op.getType())
+                   : LLVM::LoadOp::create(state.builder, op.getType(), pointer,
+                                          Spelling(op.getType()).bytes));
+  return success();
+}
+
+LogicalResult lower(KernelLowering &state, ClusterReadOp op) {
+  if (!isShared(op.getMemory().getType()))
+    return op.emitOpError("reads only shared memory");
+  Value own = state.getPointer(op.getMemory(), op.getAddress(), {});
+  Value other = state
+                    .emitAsm("mapa.shared::cluster.u64 $0, $1, $2;", "=l,l,r",
+                             state.builder.getI64Type(), {own, op.getBlock()})
+                    .front();
+  op.replaceAllUsesWith(
+      readIf(state, op.getMask(), "shared::cluster", other, op.getType()));
   return success();
 }
 

@@ -42,8 +42,24 @@ LogicalResult lower(KernelLowering &state, RolesOp op) {
   if (registers)
     NVVM::SetMaxRegisterOp::create(builder, registers->front(),
                                    NVVM::SetMaxRegisterAction::decrease);
-  state.when(equal(state.getThreadId(), state.tileThreads),
-             [&] { moveHere(op.getProducer()); });
+  // Each producer is the first lane of a warp.
+  int64_t producers = 1;
+  op.getProducer().walk([&](ProducerIdOp id) { producers = id.getCount(); });
+  if (producers * kWarpThreads > op.getProducerThreads())
+    return op.emitOpError("has fewer warps than producers");
+  Int lane = state.getThreadId() % kWarpThreads;
+  state.when(
+      both(equal(lane, 0), less(state.getInt(warp),
+                                state.tileThreads / kWarpThreads + producers)),
+      [&] {
+        // A descriptor's first use would otherwise wait for memory.
+        llvm::SetVector<Value> maps;
+        op.getProducer().walk(
+            [&](BulkLoadOp load) { maps.insert(state.getParameter(load)); });
+        for (Value map : maps)
+          state.emitAsm("prefetch.tensormap [$0];", "l", {}, map);
+        moveHere(op.getProducer());
+      });
   return success();
 }
 
@@ -119,8 +135,11 @@ LogicalResult lower(KernelLowering &state, PipeOp op) {
   builder.setInsertionPoint(op->getBlock()->getTerminator()->getPrevNode());
   state.when(equal(state.getThreadId(), 0), [&] {
     for (int64_t stage : llvm::seq(ring.stages)) {
-      NVVM::MBarrierInitOp::create(builder, ring.getFull(stage),
-                                   state.getI32(1), nullptr);
+      NVVM::MBarrierInitOp::create(
+          builder, ring.getFull(stage),
+          state.getI32(std::max<int64_t>(
+              llvm::count_if(op->getUsers(), llvm::IsaPred<PipeAcquireOp>), 1)),
+          nullptr);
       NVVM::MBarrierInitOp::create(
           builder, ring.getEmpty(stage),
           state.getI32(state.tileThreads / kWarpThreads), nullptr);

@@ -1,6 +1,7 @@
 #include "Conversion/TileToNVVM/TileToNVVM.h"
 
 #include "Conversion/TileToNVVM/KernelLowering.h"
+#include "Dialect/Tile/Transforms/Occupancy.h"
 
 #include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
 #include "mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h"
@@ -69,7 +70,8 @@ static LLVM::LLVMFuncOp declareFunction(KernelOp kernel, const Launch &launch,
   // ptxas then gives the block every register, which setmaxnreg counts on.
   if (!kernel.getBody()->getOps<RolesOp>().empty())
     function->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(),
-                      builder.getI32IntegerAttr(1));
+                      builder.getI32IntegerAttr(
+                          static_cast<int32_t>(getResidentBlocks(kernel))));
   for (auto [slot, parameter] : llvm::enumerate(launch.parameters))
     if (std::holds_alternative<TensorMapParameter>(parameter)) {
       function.setArgAttr(slot, LLVM::LLVMDialect::getByValAttrName(),
@@ -150,6 +152,22 @@ static LogicalResult lowerOp(KernelLowering &state, Operation *op) {
       .Case(
           [&](MaskedXorOp bitwise) { replace(lowerMaskedXor(state, bitwise)); })
       .Case([&](BarrierOp barrier) { lowerBarrier(state, barrier); })
+      .Case([&](ProducerIdOp) {
+        replace(
+            ((state.getThreadId() - state.tileThreads) / 32).asI32(builder));
+      })
+      // With its own wait over, the next launch can only overlap this one.
+      .Case([&](AwaitLaunchOp) {
+        state.emitAsm(
+            "griddepcontrol.wait;\n\tgriddepcontrol.launch_dependents;",
+            "~{memory}", {}, {});
+      })
+      .Case([&](ClusterArriveOp) {
+        NVVM::ClusterArriveOp::create(builder, UnitAttr());
+      })
+      .Case([&](ClusterWaitOp) {
+        NVVM::ClusterWaitOp::create(builder, UnitAttr());
+      })
       .Case([&](CopyCommitOp) { NVVM::CpAsyncCommitGroupOp::create(builder); })
       .Case([&](CopyWaitOp wait) {
         NVVM::CpAsyncWaitGroupOp::create(builder, wait.getPending());
@@ -159,11 +177,11 @@ static LogicalResult lowerOp(KernelLowering &state, Operation *op) {
         NVVM::CpAsyncBulkWaitGroupOp::create(builder, wait.getPending(),
                                              builder.getUnitAttr());
       })
-      .Case<AllocOp, ViewOp, ReadOp, WriteOp, ThreadAtomicOp, CompareSwapOp,
-            ThreadCopyOp, ReadMatrixOp, WriteMatrixOp, ThreadMmaOp,
-            DescriptorOp, ThreadGroupMmaOp, MmaWaitOp, RolesOp, PipeOp,
-            PipeAcquireOp, PipeWaitOp, PipeReleaseOp, BulkLoadOp, BulkStoreOp>(
-          [&](auto known) { result = lower(state, known); })
+      .Case<AllocOp, ViewOp, ReadOp, ClusterReadOp, WriteOp, ThreadAtomicOp,
+            CompareSwapOp, ThreadCopyOp, ReadMatrixOp, WriteMatrixOp,
+            ThreadMmaOp, DescriptorOp, ThreadGroupMmaOp, MmaWaitOp, RolesOp,
+            PipeOp, PipeAcquireOp, PipeWaitOp, PipeReleaseOp, BulkLoadOp,
+            BulkStoreOp>([&](auto known) { result = lower(state, known); })
       .Default(
           [&](Operation *) { result = op->emitOpError("has no NVVM form"); });
   return result;

@@ -22,16 +22,25 @@ static bool hasTensorMap(Value array) {
   return kernel && kernel.getArgAttr(argument.getArgNumber(), kBulkAttr);
 }
 
+bool fitsPanels(ArrayRef<int64_t> shape, int64_t contiguousDim) {
+  return shape.size() == 2 && shape[1 - contiguousDim] % 8 == 0;
+}
+
+static bool fitsOneBox(ArrayRef<int64_t> shape, int64_t contiguousDim) {
+  return contiguousDim + 1 == llvm::size(shape) &&
+         *llvm::max_element(shape) <= kMaxBoxExtent;
+}
+
 std::optional<BulkRegion> getBulkRegion(Value memory, ValueRange indices,
                                         ArrayRef<int64_t> shape) {
   Contiguity contiguity = getContiguity(memory, indices, shape);
-  if (shape.size() != 2 || !hasTensorMap(getRoot(memory)) ||
+  if (shape.empty() || !hasTensorMap(getRoot(memory)) ||
       contiguity.width * getElementBytes(memory.getType()) != kVectorBytes ||
-      shape[1 - contiguity.dim] % 8 != 0)
+      !(fitsPanels(shape, contiguity.dim) || fitsOneBox(shape, contiguity.dim)))
     return std::nullopt;
   BulkRegion region{
       getRoot(memory), indices,
-      llvm::to_vector(ArrayRef(getRootDims(memory)).take_back(2))};
+      llvm::to_vector(ArrayRef(getRootDims(memory)).take_back(shape.size()))};
   while (auto view = memory.getDefiningOp<ViewOp>()) {
     SmallVector<Value> outer;
     for (Subscript subscript : view.getSubscripts()) {
@@ -50,7 +59,7 @@ std::optional<BulkRegion> getBulkRegion(Value memory, ValueRange indices,
 LogicalResult ScalarSlice::add(Operation *op, ValueRange operands) {
   SmallVector<Value> work(operands);
   auto addEnclosing = [&](Operation *inner) {
-    for (; !isa<KernelOp>(inner) && ops.insert(inner).second;
+    for (; !isa<KernelOp, RolesOp>(inner) && ops.insert(inner).second;
          inner = inner->getParentOp()) {
       if (auto loop = dyn_cast<scf::ForOp>(inner))
         work.append(
@@ -120,32 +129,46 @@ SmallVector<CopyOp> getBulkLoads(KernelOp kernel, const Target &target) {
 template <typename BulkOp>
 static FailureOr<BulkBoxes> cutIntoBoxes(BulkOp op) {
   AllocOp buffer = getBuffer(op.getBuffer());
-  std::optional<Panels> panels =
-      buffer ? getSharedLayout(buffer).asPanels() : std::nullopt;
-  MemRefType type = op.getArray().getType();
-  if (!panels || !hasTensorMap(op.getArray()) ||
-      getUnitStrideDim(type) != op.getDims()[panels->contiguousDim])
-    return op.emitOpError(
-        "needs an argument guarded for the copy engine, and a "
-        "buffer in panels along its contiguous dimension");
-  SharedLayout layout = getSharedLayout(buffer);
+  SharedLayout layout = buffer ? getSharedLayout(buffer) : SharedLayout();
   Coord shape = layout.shape();
-  int inner = panels->contiguousDim;
-  int outer = 1 - inner;
-  Coord box(2);
-  box[inner] = panels->widthBytes / layout.elementBytes;
-  box[outer] = kMaxBoxExtent;
-  while (shape[outer] % box[outer] != 0)
-    box[outer] -= 8;
+  std::optional<Panels> panels =
+      buffer && shape.size() == 2 ? layout.asPanels() : std::nullopt;
+  int inner =
+      panels ? panels->contiguousDim : static_cast<int>(shape.size()) - 1;
+  bool isOneBox =
+      buffer && fitsOneBox(shape, inner) && layout.swizzle.isIdentity() &&
+      layout.layout ==
+          SharedLayout::rows(shape, inner, shape.back(), layout.elementBytes)
+              .layout;
+  MemRefType type = op.getArray().getType();
+  if (!(panels || isOneBox) || !hasTensorMap(op.getArray()) ||
+      getUnitStrideDim(type) != op.getDims()[inner])
+    return op.emitOpError(
+        "needs an argument guarded for the copy engine, and a buffer in panels "
+        "or rows along its contiguous dimension");
+
+  Coord box = shape;
+  if (panels) {
+    int outer = 1 - inner;
+    box[inner] = panels->widthBytes / layout.elementBytes;
+    box[outer] = kMaxBoxExtent;
+    while (shape[outer] % box[outer] != 0)
+      box[outer] -= 8;
+  }
+  SmallVector<int> order{inner};
+  for (int dim : llvm::reverse(llvm::seq(static_cast<int>(shape.size()))))
+    if (dim != inner)
+      order.push_back(dim);
 
   auto argument = cast<BlockArgument>(op.getArray());
   BulkBoxes result;
   result.map.argument = argument.getArgNumber();
   result.map.elementBytes = layout.elementBytes;
-  result.map.swizzleBytes = panels->swizzleBytes();
-  result.arrayDims = {op.getDims()[inner], op.getDims()[outer]};
-  result.map.box = {static_cast<uint32_t>(box[inner]),
-                    static_cast<uint32_t>(box[outer])};
+  result.map.swizzleBytes = panels ? panels->swizzleBytes() : 0;
+  for (int dim : order) {
+    result.arrayDims.push_back(op.getDims()[dim]);
+    result.map.box.push_back(box[dim]);
+  }
   for (int64_t dim : llvm::reverse(llvm::seq(type.getRank())))
     if (!llvm::is_contained(result.arrayDims, dim)) {
       result.arrayDims.push_back(dim);
@@ -159,16 +182,16 @@ static FailureOr<BulkBoxes> cutIntoBoxes(BulkOp op) {
     result.map.extents.push_back(getAxisExtent(argument, dim));
   }
 
-  Coord coord(2);
-  for (coord[inner] = 0; coord[inner] < shape[inner];
-       coord[inner] += box[inner])
-    for (coord[outer] = 0; coord[outer] < shape[outer];
-         coord[outer] += box[outer]) {
-      Coord offsets(type.getRank(), 0);
-      for (int dim : {0, 1})
-        offsets[op.getDims()[dim]] = coord[dim];
-      result.boxes.push_back({offsets, layout.unswizzledBytes(coord)});
-    }
+  Coord coord(shape.size(), 0);
+  for (size_t carry = 0; carry < shape.size();) {
+    Coord offsets(type.getRank(), 0);
+    for (auto [dim, offset] : llvm::zip(op.getDims(), coord))
+      offsets[dim] = offset;
+    result.boxes.push_back({offsets, layout.unswizzledBytes(coord)});
+    for (carry = 0; carry < shape.size(); coord[carry++] = 0)
+      if (coord[carry] += box[carry]; coord[carry] < shape[carry])
+        break;
+  }
   return result;
 }
 

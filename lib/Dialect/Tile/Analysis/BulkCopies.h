@@ -17,6 +17,10 @@ inline constexpr int64_t kMaxBulkRank = 5;
 /// one.
 inline constexpr int64_t kProducerThreads = 128;
 
+/// Whether the engine moves a tile of `shape` in swizzled panels. It moves any
+/// other as one row-major box.
+bool fitsPanels(llvm::ArrayRef<int64_t> shape, int64_t contiguousDim);
+
 /// A tile's place in the argument beneath its views.
 struct BulkRegion {
   mlir::Value array;

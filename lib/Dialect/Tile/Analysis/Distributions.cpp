@@ -5,6 +5,8 @@
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/Support/ScopedPrinter.h"
 
+#include "Dialect/Tile/Analysis/SplitSums.h"
+
 using namespace mlir;
 
 namespace weft::tile {
@@ -46,10 +48,17 @@ MmaDistributions getFragments(MmaPlanAttr plan) {
   Digits wholeB{{n, 1, 1}, {k, 0, 1}};
   const MatrixInstruction *instruction =
       findMatrixInstruction(plan.getInstruction());
-  if (!instruction)
-    return {Distribution(2, {}, {{k, 1, 1}, {m, 0, 1}}),
-            Distribution(2, {}, wholeB),
-            Distribution(2, {}, {{n, 1, 1}, {m, 0, 1}})};
+  if (!instruction) {
+    // Several threads may share an issue, and take its columns in turn.
+    int64_t lanes = plan.getShape().size() > 3 ? plan.getShape()[3] : 1;
+    Digits across{{lanes, 1, 1}};
+    Digit columns{n / lanes, 1, lanes};
+    return {Distribution(2, {{lanes}}, {{k, 1, 1}, {m, 0, 1}}),
+            Distribution(2, across,
+                         lanes > 1 ? Digits{{k, 0, 1}, columns}
+                                   : Digits{columns, {k, 0, 1}}),
+            Distribution(2, across, {columns, {m, 0, 1}})};
+  }
   return {instruction->fragmentA(),
           instruction->readsShared()
               ? Distribution(2, {{instruction->threadCount()}}, wholeB)
@@ -58,8 +67,9 @@ MmaDistributions getFragments(MmaPlanAttr plan) {
 }
 
 /// Lays `fragment` out over `units`, and repeats it until it covers `shape`.
+/// `outerUnits` each have all of that.
 static Distribution repeat(const Distribution &fragment, const Digits &units,
-                           ArrayRef<int64_t> shape) {
+                           ArrayRef<int64_t> shape, const Digits &outerUnits) {
   Digits threads = fragment.threads();
   llvm::append_range(threads, units);
   Digits values = fragment.values();
@@ -67,6 +77,7 @@ static Distribution repeat(const Distribution &fragment, const Digits &units,
   for (int dim : {1, 0})
     values.push_back(
         {llvm::divideCeilSigned(shape[dim], covered[dim]), dim, covered[dim]});
+  llvm::append_range(threads, outerUnits);
   return {2, threads, values};
 }
 
@@ -82,6 +93,7 @@ bool takesOperandsOf(const MatrixInstruction &instruction, Operation *product) {
          isSpelled(types[1], instruction.inputType) &&
          isSpelled(types[2], instruction.accumulatorType) &&
          !(mma && (mma.getAUnsigned() || mma.getBUnsigned())) &&
+         (instruction.inputType != "f32" || (mma && mma.getTf32())) &&
          (!instruction.readsShared() ||
           getShapeOf(types[0])[1] % instruction.k == 0);
 }
@@ -109,18 +121,23 @@ getMmaDistributions(Operation *product, int64_t threads, const Target &target) {
   MmaDistributions fragments = getFragments(plan);
   Digit rows{plan.getUnits()[0], 0, plan.getShape()[0]};
   Digit columns{plan.getUnits()[1], 1, plan.getShape()[1]};
-  int64_t used = fragments.c.threadCount() * rows.size * columns.size;
-  if (!fitsOp(plan, product, target) || threads % used != 0)
+  int64_t parts = getDepthUnits(plan);
+  int64_t used = fragments.c.threadCount() * rows.size * columns.size * parts;
+  ArrayRef<int64_t> a = getShapeOf(product->getOperand(0).getType());
+  ArrayRef<int64_t> c = getShapeOf(product->getResult(0).getType());
+  if (c.size() != 2 || !fitsOp(plan, product, target) || threads % used != 0 ||
+      (parts > 1 &&
+       (!isa<MmaOp>(product) || a[1] % (parts * plan.getShape()[2]) != 0)))
     return product->emitOpError() << "can't follow " << plan << " with "
                                   << threads << " threads on " << target.name;
   Digit spare{threads / used};
-  auto shapeOf = [&](unsigned operand) {
-    return getShapeOf(product->getOperand(operand).getType());
-  };
+  int64_t depth = a[1] / parts;
   return MmaDistributions{
-      repeat(fragments.a, {{columns.size}, rows, spare}, shapeOf(0)),
-      repeat(fragments.b, {columns, {rows.size}, spare}, shapeOf(1)),
-      repeat(fragments.c, {columns, rows, spare}, shapeOf(2))};
+      repeat(fragments.a, {{columns.size}, rows}, {c[0], depth},
+             {{parts, 1, depth}, spare}),
+      repeat(fragments.b, {columns, {rows.size}}, {depth, c[1]},
+             {{parts, 0, depth}, spare}),
+      repeat(fragments.c, {columns, rows}, c, {{parts}, spare})};
 }
 
 Exchange getExchange(RedistributeOp op, const Target &target) {

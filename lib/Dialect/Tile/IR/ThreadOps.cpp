@@ -57,7 +57,9 @@ LogicalResult WriteMatrixOp::verify() { return verifyMatrices(*this); }
 
 /// The 32-bit registers of one thread's share of a fragment.
 static size_t countWords(const Distribution &fragment, std::string_view type) {
-  int64_t bits = type == "i8" ? 8 : type.ends_with("16") ? 16 : 32;
+  int64_t bits = type == "i8" || type.starts_with("f8") ? 8
+                 : type.ends_with("16")                 ? 16
+                                                        : 32;
   return fragment.valueCount() * bits / 32;
 }
 
@@ -93,7 +95,11 @@ LogicalResult ThreadGroupMmaOp::verify() {
       !llvm::all_of(
           getA().getTypes(),
           [&](Type type) { return type.isInteger(inRegisters ? 32 : 64); }) ||
-      !llvm::all_of(getC().getTypes(), llvm::IsaPred<Float32Type>) ||
+      !llvm::all_of(getC().getTypes(),
+                    [&](Type type) {
+                      return row->accumulatorType == "f32" ? type.isF32()
+                                                           : type.isInteger(32);
+                    }) ||
       !hasAccumulators(*this, *row, getColumns()))
     return emitOpError() << "lacks the registers of '" << getInstruction()
                          << "'";

@@ -1,3 +1,4 @@
+#include "Dialect/Tile/Analysis/BulkCopies.h"
 #include "Dialect/Tile/Analysis/Launch.h"
 #include "Dialect/Tile/Analysis/Memory.h"
 #include "Dialect/Tile/Analysis/SharedLayout.h"
@@ -40,13 +41,22 @@ static SharedConstraints getConstraints(AllocOp buffer, const Target &target) {
 static LogicalResult chooseLayout(AllocOp buffer, const Target &target) {
   if (!buffer.getType().getLayout().isIdentity())
     return success();
+  // Without a layout it is row-major, as the copy engine leaves a plain box.
+  SharedConstraints constraints = getConstraints(buffer, target);
+  if (constraints.panelDivisors &&
+      !fitsPanels(getSharedLayout(buffer).shape(),
+                  constraints.contiguousDim.value_or(1))) {
+    setSharedLayout(buffer, getSharedLayout(buffer));
+    buffer.removeContiguousDimAttr();
+    return success();
+  }
   std::vector<SharedUse> uses;
   for (Operation *user : getBufferUsers(buffer))
     if (std::optional<SharedUse> use = getSharedUse(user, target))
       uses.push_back(*use);
-  std::optional<SharedLayout> layout = chooseSharedLayout(
-      getSharedLayout(buffer).shape(), getElementBytes(buffer.getType()), uses,
-      getConstraints(buffer, target));
+  std::optional<SharedLayout> layout =
+      chooseSharedLayout(getSharedLayout(buffer).shape(),
+                         getElementBytes(buffer.getType()), uses, constraints);
   if (!layout)
     return emitError(buffer.getLoc())
            << "wgmma and TMA can't read this buffer as pinned; they take "

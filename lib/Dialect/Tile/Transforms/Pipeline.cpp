@@ -1,5 +1,6 @@
 #include "Dialect/Tile/Analysis/SharedLayout.h"
 #include "Dialect/Tile/Transforms/Int.h"
+#include "Dialect/Tile/Transforms/Occupancy.h"
 #include "Dialect/Tile/Transforms/Passes.h"
 #include "Dialect/Tile/Transforms/Staging.h"
 
@@ -79,11 +80,13 @@ int64_t LoopPipeliner::chooseStages(const Target &target) {
     originals.back().replaceAllUsesWith(buffer.getResult());
     originals.back()->remove();
   }
-  int64_t stages = kMaxStages;
-  for (; stages > 1; --stages) {
+  int64_t stages = 1;
+  for (int64_t count : listStageCounts(kernel, kMaxStages)) {
     for (auto [copy, buffer] : copies)
-      setStageCount(buffer, stages);
-    if (packSharedMemory(kernel, target).bytes <= target.maxSharedBytes)
+      setStageCount(buffer, count);
+    stages = count;
+    if (packSharedMemory(kernel, target).bytes <=
+        getSharedLimit(kernel, target))
       break;
   }
   for (auto [staged, original] : llvm::zip(copies, originals)) {

@@ -2,9 +2,14 @@
 #include "Dialect/Tile/Analysis/Launch.h"
 #include "Dialect/Tile/Analysis/Memory.h"
 #include "Dialect/Tile/Analysis/SharedLayout.h"
+#include "Dialect/Tile/Transforms/Accumulation.h"
+#include "Dialect/Tile/Transforms/Occupancy.h"
+#include "Dialect/Tile/Transforms/Operands.h"
 #include "Dialect/Tile/Transforms/Passes.h"
 #include "Dialect/Tile/Transforms/PlanProducts.h"
+#include "Dialect/Tile/Transforms/SplitProducts.h"
 #include "Dialect/Tile/Transforms/Staging.h"
+#include "Layout/Fragments.h"
 
 using namespace mlir;
 
@@ -26,13 +31,11 @@ static int64_t getTileBytes(Value tile) {
 
 /// The shared memory that staging `tile` takes: it may have several leaves.
 static int64_t getStagingBytes(Value tile) {
-  Operation *op = tile.getDefiningOp();
+  constexpr int64_t kStageAlignment = 1024;
   int64_t leaves = 0;
-  if (op && op->hasOneUse() && (isPointwise(op) || isa<TransposeOp>(op)))
-    for (Value operand : op->getOperands())
-      if (isa<TensorType>(operand.getType()))
-        leaves += getStagingBytes(operand);
-  return std::max<int64_t>(leaves, llvm::alignTo(getTileBytes(tile), 1024));
+  for (LoadOp load : listLeaves(tile))
+    leaves += llvm::alignTo(getTileBytes(load), kStageAlignment);
+  return leaves;
 }
 
 /// Enough threads that each has a few wide accesses of the largest tile.
@@ -59,10 +62,23 @@ struct PlanPass : impl::TilePlanBase<PlanPass> {
     SmallVector<MmaOp> products;
     kernel.walk([&](MmaOp mma) { products.push_back(mma); });
     int64_t operandBytes = 0;
-    for (MmaOp mma : products)
+    int64_t computedBytes = 0;
+    for (MmaOp mma : products) {
+      if (mma.getType().getRank() != 2) {
+        mma.emitOpError("has a batch; run --tile-simplify-shapes first");
+        return signalPassFailure();
+      }
+      conform(mma);
       operandBytes += getStagingBytes(mma.getA()) + getStagingBytes(mma.getB());
+      // An operand that several ops use, or that is computed, may be staged
+      // whole.
+      if (mma.getA().getDefiningOp<LoadOp>() && listLeaves(mma.getA()).empty())
+        computedBytes += getTileBytes(mma.getA());
+      if (!mma.getB().getDefiningOp<LoadOp>() || listLeaves(mma.getB()).empty())
+        computedBytes += getTileBytes(mma.getB());
+    }
     int64_t budget = target.maxSharedBytes - kReservedSharedBytes -
-                     packSharedMemory(kernel, target).bytes;
+                     computedBytes - packSharedMemory(kernel, target).bytes;
     canStage = target.sharedBanks > 0 && operandBytes <= budget;
 
     FailureOr<int64_t> threads = decideThreads(products);
@@ -70,12 +86,23 @@ struct PlanPass : impl::TilePlanBase<PlanPass> {
       return signalPassFailure();
     kernel->setAttr(kThreadsAttr, Builder(kernel).getI64IntegerAttr(*threads));
 
-    for (MmaOp mma : products)
+    for (MmaOp mma : products) {
       if (!mma.getPlan())
         mma.setPlanAttr(choosePlan(mma, *threads, canStage, target));
+    }
+    if (products.size() == 1)
+      chooseResidents(products.front(), *threads, operandBytes);
+    for (MmaOp mma : products) {
+      if ((canStage && failed(splitAcrossBlocks(mma, *threads, target))) ||
+          failed(joinUnits(mma, *threads, target)))
+        return signalPassFailure();
+      promoteSums(mma);
+    }
     if (canStage)
-      stage(products, budget - kWantedStages * operandBytes);
-
+      stage(products, getSharedLimit(kernel, target) - kReservedSharedBytes -
+                          computedBytes -
+                          packSharedMemory(kernel, target).bytes -
+                          kWantedStages * operandBytes);
     if (target.sharedBanks > 0)
       kernel.walk([](LoadOp load) {
         if (load->hasAttr(kSwizzleAttr))
@@ -83,6 +110,33 @@ struct PlanPass : impl::TilePlanBase<PlanPass> {
                       "this load is not staged for a 'tile.mma', so its "
                       "swizzle has no effect");
       });
+  }
+
+  void conform(MmaOp mma) {
+    if (mma.getPlan() || llvm::any_of(mma->getOperands(), [](Value tile) {
+          return getDistribution(tile).has_value();
+        }))
+      return;
+    if (!hasFastPlan(mma, target))
+      widenOperands(mma, target);
+    swapOperands(mma, target);
+  }
+
+  /// A narrow product is over quickly, and bound by memory. With two blocks to
+  /// an SM, one's start and end overlap the other's stream.
+  void chooseResidents(MmaOp mma, int64_t threads, int64_t operandBytes) {
+    KernelOp kernel = getOperation();
+    const MatrixInstruction *instruction =
+        findMatrixInstruction(mma.getPlanAttr().getInstruction());
+    if (kernel->hasAttr(kResidentsAttr) || !instruction || !isNarrow(mma))
+      return;
+    kernel->setAttr(kResidentsAttr, Builder(kernel).getI64IntegerAttr(2));
+    int64_t words = getTileWords(mma.getType());
+    if (kWantedStages * operandBytes + 4 * words + kReservedSharedBytes >
+            getSharedLimit(kernel, target) ||
+        words / threads + kWorkingRegisters + 16 >
+            getRegisterLimit(2 * (threads + 2 * target.subgroupSize), target))
+      kernel->removeAttr(kResidentsAttr);
   }
 
   void stage(ArrayRef<MmaOp> products, int64_t resultBudget) {

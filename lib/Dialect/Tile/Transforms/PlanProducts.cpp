@@ -2,6 +2,7 @@
 
 #include "Dialect/Tile/Analysis/Distributions.h"
 #include "Dialect/Tile/Analysis/Memory.h"
+#include "Dialect/Tile/Transforms/Accumulation.h"
 #include "Layout/Fragments.h"
 
 #include "mlir/Analysis/SliceAnalysis.h"
@@ -64,7 +65,7 @@ static bool feedsLeftOperand(MmaOp mma) {
 namespace {
 struct Arrangement {
   std::array<int64_t, 3> shape;
-  std::array<int64_t, 2> units;
+  SmallVector<int64_t, 3> units;
 };
 } // namespace
 
@@ -120,15 +121,49 @@ arrange(MmaOp mma, const MatrixInstruction *instruction, int64_t threads) {
   return best;
 }
 
+/// From shared memory, only 16-bit operands can be read transposed.
+static bool suitsSharedReads(MmaOp mma) {
+  auto load = mma.getB().getDefiningOp<LoadOp>();
+  return getElementBytes(mma.getB().getType()) == 2 || !load ||
+         isShared(load.getSource().getType()) ||
+         getContiguity(load.getSource(), load.getIndices(),
+                       mma.getB().getType().getShape())
+                 .dim == 0;
+}
+
 static SmallVector<const MatrixInstruction *>
 listInstructions(MmaOp mma, bool canStage, const Target &target) {
   SmallVector<const MatrixInstruction *> fitting;
   for (const std::string &name : target.matrixInstructions)
     if (const MatrixInstruction *instruction = findMatrixInstruction(name);
         takesOperandsOf(*instruction, mma) &&
-        (canStage || !instruction->readsShared()))
+        (!instruction->readsShared() || (canStage && suitsSharedReads(mma))))
       fitting.push_back(instruction);
   return fitting;
+}
+
+bool hasFastPlan(MmaOp mma, const Target &target) {
+  return llvm::any_of(
+      listInstructions(mma, /*canStage=*/true, target),
+      [&](const MatrixInstruction *instruction) {
+        return !instruction->readsShared() ||
+               (mma.getType().getDimSize(0) % instruction->m == 0 &&
+                mma.getType().getDimSize(1) % instruction->n == 0);
+      });
+}
+
+/// How many of `spare` sets of warps may each take a part of K. A part is long
+/// enough for a wide access, and the sums must be worth their trip through
+/// shared memory.
+static int64_t countDepthUnits(MmaOp mma, const MatrixInstruction &instruction,
+                               int64_t spare) {
+  constexpr int64_t kMinIssues = 4;
+  int64_t depth = mma.getA().getType().getDimSize(1);
+  if (instruction.readsShared() || depth % (kMinIssues * instruction.k) != 0 ||
+      getElementBytes(mma.getType()) != 4 || !Accumulation(mma).loop ||
+      hasPinnedTiles(mma->getParentOfType<KernelOp>()))
+    return 1;
+  return std::gcd(spare, depth / (kMinIssues * instruction.k));
 }
 
 /// One group for each 64 rows if that fits; else as few as hold the sums.
@@ -164,7 +199,9 @@ int64_t chooseThreads(MmaOp mma, bool canStage, const Target &target) {
       usefulThreads =
           llvm::divideCeilSigned(mma.getType().getDimSize(0), instruction->m) *
           llvm::divideCeilSigned(mma.getType().getDimSize(1), instruction->n) *
-          instruction->threadCount();
+          instruction->threadCount() *
+          countDepthUnits(mma, *instruction,
+                          target.preferredThreads / instruction->threadCount());
       break;
     }
     if (std::optional<int64_t> threads =
@@ -185,12 +222,21 @@ MmaPlanAttr choosePlan(MmaOp mma, int64_t threads, bool canStage,
   SmallVector<const MatrixInstruction *> choices =
       listInstructions(mma, canStage, target);
   choices.push_back(nullptr);
-  for (const MatrixInstruction *instruction : choices)
-    if (std::optional<Arrangement> found = arrange(mma, instruction, threads))
-      return MmaPlanAttr::get(mma.getContext(),
-                              instruction ? StringRef(instruction->name)
-                                          : StringRef(kFmaInstruction),
-                              found->shape, found->units);
+  for (const MatrixInstruction *instruction : choices) {
+    std::optional<Arrangement> found = arrange(mma, instruction, threads);
+    if (!found)
+      continue;
+    if (!instruction)
+      return MmaPlanAttr::get(mma.getContext(), kFmaInstruction, found->shape,
+                              found->units);
+    // Of arrangements that are as good, this one has the fewest units.
+    int64_t spare =
+        threads / instruction->threadCount() / llvm::product_of(found->units);
+    if (int64_t parts = countDepthUnits(mma, *instruction, spare); parts > 1)
+      found->units.push_back(parts);
+    return MmaPlanAttr::get(mma.getContext(), instruction->name, found->shape,
+                            found->units);
+  }
   llvm_unreachable("one thread can do any product by FMAs");
 }
 

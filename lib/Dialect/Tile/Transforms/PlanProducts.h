@@ -21,6 +21,9 @@ getRoleRegisters(int64_t consumers, int64_t producers, const Target &target);
 /// 32-bit registers for a whole tile.
 int64_t getTileWords(mlir::Type tile);
 
+/// Whether a matrix instruction can compute `mma` as its operands stand.
+bool hasFastPlan(MmaOp mma, const Target &target);
+
 /// The block size that suits `mma` best. `canStage` says that its operands fit
 /// in shared memory.
 int64_t chooseThreads(MmaOp mma, bool canStage, const Target &target);

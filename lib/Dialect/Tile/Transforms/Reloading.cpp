@@ -26,6 +26,11 @@ static bool isOverwritten(LoadOp load, Operation *user) {
   return false;
 }
 
+static bool isUniform(Operation *op) {
+  auto constant = dyn_cast<arith::ConstantOp>(op);
+  return constant && isa<SplatElementsAttr>(constant.getValue());
+}
+
 bool isReloadable(Value tile, Operation *user) {
   SmallVector<Value> work{tile};
   for (int budget = kMaxReloadedOps; !work.empty(); --budget) {
@@ -36,7 +41,8 @@ bool isReloadable(Value tile, Operation *user) {
       if (isOverwritten(load, user))
         return false;
     } else if (!isPointwise(op) &&
-               !isa<BroadcastOp, TransposeOp, arith::ConstantOp>(op)) {
+               !isa<BitcastOp, BroadcastOp, ReshapeOp, TransposeOp>(op) &&
+               !isUniform(op)) {
       return false;
     }
     llvm::copy_if(
@@ -48,13 +54,36 @@ bool isReloadable(Value tile, Operation *user) {
 
 namespace {
 /// The slice of an operand behind a slice of a result. Its offset is the
-/// result's over `ratio`.
+/// result's times `scale`, over `ratio`.
 struct OperandSlice {
   int dim;
   int64_t extent;
   int64_t ratio = 1;
+  int64_t scale = 1;
 };
 } // namespace
+
+/// A slice of a reshape or bitcast is one of the source along the dimension
+/// that starts at the same place in both. Its extent is 0 if no slice of that
+/// will do.
+static OperandSlice getRecutSlice(ShapedType from, ShapedType to, int dim,
+                                  int64_t extent) {
+  auto getBitsPerIndex = [&](ShapedType type, int along) {
+    bool isBitcast = from.getElementType() != to.getElementType();
+    return llvm::product_of(type.getShape().drop_front(along + 1)) *
+           (isBitcast ? type.getElementTypeBitWidth() : 1);
+  };
+  int64_t outer = llvm::product_of(to.getShape().take_front(dim));
+  for (int source : llvm::reverse(llvm::seq(static_cast<int>(from.getRank()))))
+    if (llvm::product_of(from.getShape().take_front(source)) == outer) {
+      int64_t scale = getBitsPerIndex(to, dim);
+      int64_t ratio = getBitsPerIndex(from, source);
+      int64_t common = std::gcd(scale, ratio);
+      return {source, extent * scale % ratio == 0 ? extent * scale / ratio : 0,
+              ratio / common, scale / common};
+    }
+  return {0, 0};
+}
 
 /// Nothing if all of `operand` is needed, being constant along `dim`.
 static std::optional<OperandSlice> getOperandSlice(Operation *op, Value operand,
@@ -64,6 +93,10 @@ static std::optional<OperandSlice> getOperandSlice(Operation *op, Value operand,
     return std::nullopt;
   if (auto transpose = dyn_cast<TransposeOp>(op))
     return OperandSlice{static_cast<int>(transpose.getOrder()[dim]), extent};
+  if (isa<BitcastOp, ReshapeOp>(op))
+    return getRecutSlice(cast<ShapedType>(operand.getType()),
+                         cast<ShapedType>(op->getResult(0).getType()), dim,
+                         extent);
   if (!isa<BroadcastOp>(op))
     return OperandSlice{dim, extent};
   ArrayRef<int64_t> to = getShapeOf(op->getResult(0).getType());
@@ -94,7 +127,8 @@ bool canReloadSlice(Value tile, int dim, int64_t extent) {
            std::optional<OperandSlice> slice =
                getOperandSlice(op, operand, dim, extent);
            return !slice ||
-                  ((extent % slice->ratio == 0 || slice->ratio % extent == 0) &&
+                  (slice->extent != 0 &&
+                   (extent % slice->ratio == 0 || slice->ratio % extent == 0) &&
                    canReloadSlice(operand, slice->dim, slice->extent));
          });
 }
@@ -113,7 +147,7 @@ Value reloadSlice(ImplicitLocOpBuilder &builder, Value tile, int dim,
     if (std::optional<OperandSlice> slice =
             getOperandSlice(op, operand, dim, extent))
       operand = reloadSlice(builder, operand, slice->dim, slice->extent,
-                            offset / slice->ratio);
+                            offset * slice->scale / slice->ratio);
   auto load = dyn_cast<LoadOp>(op);
   if (load) {
     Value &index =

@@ -7,7 +7,7 @@
 
 namespace weft::tile {
 
-/// Whether `tile` follows by pointwise ops, broadcasts and transposes from
+/// Whether `tile` follows by pointwise ops and rearrangements from
 /// constants and from loads that would read the same just before `user`.
 bool isReloadable(mlir::Value tile, mlir::Operation *user);
 

@@ -3,11 +3,11 @@
 #include "Dialect/Tile/Analysis/Launch.h"
 #include "Dialect/Tile/Analysis/Memory.h"
 #include "Dialect/Tile/Analysis/SharedLayout.h"
+#include "Dialect/Tile/Transforms/Occupancy.h"
 #include "Dialect/Tile/Transforms/Passes.h"
 #include "Dialect/Tile/Transforms/PlanProducts.h"
+#include "Dialect/Tile/Transforms/Producers.h"
 #include "Dialect/Tile/Transforms/Staging.h"
-
-#include "mlir/IR/IRMapping.h"
 
 using namespace mlir;
 
@@ -18,18 +18,6 @@ namespace weft::tile {
 
 /// More would hide no more latency.
 constexpr int64_t kMaxStages = 8;
-
-namespace {
-/// Copies that fill the stages of one pipe together.
-struct Feed {
-  SmallVector<CopyOp> copies;
-  SmallVector<AllocOp> buffers;
-  /// The last op in the copies' block that reads the buffers.
-  Operation *lastReader;
-  int depth = 0;
-  TypedValue<PipeType> pipe;
-};
-} // namespace
 
 /// Copies in one block share a pipe if nothing needs one before the next
 /// starts.
@@ -65,97 +53,27 @@ static void chooseStages(KernelOp kernel, MutableArrayRef<Feed> feeds,
   int innermost = llvm::max_element(feeds, [](const Feed &a, const Feed &b) {
                     return a.depth < b.depth;
                   })->depth;
-  for (int64_t stages = kMaxStages; stages > 0; --stages) {
+  for (int64_t stages : listStageCounts(kernel, kMaxStages)) {
     for (Feed &feed : feeds) {
       int64_t count = feed.depth == innermost ? stages : 1;
       feed.pipe.getDefiningOp<PipeOp>().setStages(count);
       for (AllocOp buffer : feed.buffers)
         setStageCount(buffer, count);
     }
-    if (packSharedMemory(kernel, target).bytes <= target.maxSharedBytes)
+    if (packSharedMemory(kernel, target).bytes <=
+        getSharedLimit(kernel, target))
       return;
   }
 }
 
-/// Repeats the part of `block` that `slice` needs, with bulk loads for copies.
-static void buildProducer(ImplicitLocOpBuilder &builder, Block &block,
-                          const ScalarSlice &slice, ArrayRef<Feed> feeds,
-                          IRMapping &mapping);
-
-static void repeatControlFlow(ImplicitLocOpBuilder &builder, Operation *op,
-                              const ScalarSlice &slice, ArrayRef<Feed> feeds,
-                              IRMapping &mapping) {
-  SmallVector<Value> results =
-      llvm::filter_to_vector(ValueRange(op->getResults()), [&](Value result) {
-        return slice.values.contains(result);
-      });
-  auto pickNeeded = [&](ValueRange values) {
-    return llvm::map_to_vector(results, [&](Value result) {
-      return mapping.lookupOrDefault(
-          values[cast<OpResult>(result).getResultNumber()]);
-    });
-  };
-  auto loop = dyn_cast<scf::ForOp>(op);
-  OperationState state(op->getLoc(), op->getName());
-  for (Value operand :
-       op->getOperands().take_front(loop ? loop.getNumControlOperands() : 1))
-    state.addOperands(mapping.lookupOrDefault(operand));
-  if (loop)
-    state.addOperands(pickNeeded(loop.getInitArgs()));
-  state.addTypes(ValueRange(results).getTypes());
-  state.addAttributes(op->getAttrs());
-  for (Region &region : op->getRegions()) {
-    Region *repeated = state.addRegion();
-    if (region.empty())
-      continue;
-    OpBuilder::InsertionGuard guard(builder);
-    Block *body = builder.createBlock(repeated);
-    for (BlockArgument argument : region.getArguments())
-      if (argument == loop.getInductionVar() || slice.values.contains(argument))
-        mapping.map(argument,
-                    body->addArgument(argument.getType(), argument.getLoc()));
-    buildProducer(builder, region.front(), slice, feeds, mapping);
-    scf::YieldOp::create(
-        builder, pickNeeded(region.front().getTerminator()->getOperands()));
-  }
-  mapping.map(results, builder.OpBuilder::create(state)->getResults());
-}
-
-static void fillStage(ImplicitLocOpBuilder &builder, const Feed &feed,
-                      IRMapping &mapping) {
-  int64_t bytes = 0;
-  for (AllocOp buffer : feed.buffers)
-    bytes += llvm::product_of(buffer.getType().getShape().drop_front()) *
-             getElementBytes(buffer.getType());
-  Value stage = PipeAcquireOp::create(builder, feed.pipe, bytes);
-  for (auto [original, staged] : llvm::zip(feed.copies, feed.buffers)) {
-    CopyOp copy = original;
-    builder.setLoc(copy.getLoc());
-    Value destination = getStage(builder, staged, stage);
-    BulkRegion region = getBulkRegion(copy.getSource(), copy.getIndices(),
-                                      getShapeOf(destination.getType()))
-                            .value_or(BulkRegion());
-    for (Value &index : region.indices)
-      index = mapping.lookupOrDefault(index);
-    BulkLoadOp::create(builder, region.array, region.indices, region.dims,
-                       destination, feed.pipe, stage);
-  }
-}
-
-static void buildProducer(ImplicitLocOpBuilder &builder, Block &block,
-                          const ScalarSlice &slice, ArrayRef<Feed> feeds,
-                          IRMapping &mapping) {
-  for (Operation &op : block) {
-    if (!slice.ops.contains(&op))
-      continue;
-    if (op.getNumRegions() != 0)
-      repeatControlFlow(builder, &op, slice, feeds, mapping);
-    else if (!isa<CopyOp>(op))
-      builder.clone(op, mapping);
-    for (const Feed &feed : feeds)
-      if (feed.copies.back() == &op)
-        fillStage(builder, feed, mapping);
-  }
+/// A computed left operand is issued in parts that wait for each other, which
+/// frees each part's registers before the next iteration writes them.
+static bool isIssuedInParts(GroupMmaOp mma) {
+  Value left = mma.getA();
+  while (auto transpose = left.getDefiningOp<TransposeOp>())
+    left = transpose.getSource();
+  return left.getDefiningOp() && isPointwise(left.getDefiningOp()) &&
+         getShapeOf(mma.getA().getType())[1] > mma.getPlan().getShape()[2];
 }
 
 /// If the feed's loop only accumulates one product, waits for that product an
@@ -168,8 +86,9 @@ static bool overlapProducts(const Feed &feed, MmaWaitOp wait) {
     return isShared(operand.getType()) &&
            llvm::is_contained(feed.buffers, getBuffer(operand));
   };
-  if (!mma || !loop || !wait || pipe.getStages() < 2 || !isFed(mma.getA()) ||
-      !isFed(mma.getB()) || !mma.getC().hasOneUse() || !wait->hasOneUse() ||
+  if (!mma || !loop || !wait || pipe.getStages() < 2 ||
+      !(isFed(mma.getA()) || isIssuedInParts(mma)) || !isFed(mma.getB()) ||
+      !mma.getC().hasOneUse() || !wait->hasOneUse() ||
       wait.getAccumulators() != ValueRange(mma.getResult()))
     return false;
   auto carried = dyn_cast<BlockArgument>(mma.getC());
@@ -230,20 +149,17 @@ static void consumeStage(const Feed &feed) {
 
 static void specialize(KernelOp kernel, ArrayRef<CopyOp> copies,
                        int64_t threads, const Target &target) {
-  ScalarSlice slice;
-  for (CopyOp copy : copies)
-    if (std::optional<BulkRegion> region =
-            getBulkRegion(copy.getSource(), copy.getIndices(),
-                          copy.getDestination().getType().getShape()))
-      (void)slice.add(copy, region->indices);
   SmallVector<Feed> feeds = groupIntoFeeds(copies);
 
   auto builder =
       ImplicitLocOpBuilder::atBlockEnd(kernel.getLoc(), kernel.getBody());
   auto [consumerRegisters, producerRegisters] =
       getRoleRegisters(threads, kProducerThreads, target);
-  auto roles = RolesOp::create(builder, kProducerThreads, nullptr);
-  if (consumerRegisters != producerRegisters)
+  // Blocks that share an SM trade no registers, so two warps are enough.
+  bool isAlone = getResidentBlocks(kernel) == 1;
+  auto roles = RolesOp::create(
+      builder, isAlone ? kProducerThreads : 2 * target.subgroupSize, nullptr);
+  if (isAlone && consumerRegisters != producerRegisters)
     roles.setRegisters(
         ArrayRef<int32_t>({static_cast<int32_t>(producerRegisters),
                            static_cast<int32_t>(consumerRegisters)}));
@@ -261,9 +177,7 @@ static void specialize(KernelOp kernel, ArrayRef<CopyOp> copies,
   }
   chooseStages(kernel, feeds, target);
 
-  IRMapping mapping;
-  builder.setInsertionPointToStart(&roles.getProducer().emplaceBlock());
-  buildProducer(builder, consumers, slice, feeds, mapping);
+  buildProducers(roles, feeds);
   llvm::for_each(feeds, consumeStage);
 }
 

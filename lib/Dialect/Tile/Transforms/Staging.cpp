@@ -5,6 +5,7 @@
 #include "Dialect/Tile/Analysis/IndexFacts.h"
 #include "Dialect/Tile/Analysis/Memory.h"
 #include "Dialect/Tile/Analysis/SharedLayout.h"
+#include "Dialect/Tile/IR/Annotations.h"
 #include "Dialect/Tile/Transforms/Int.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -58,12 +59,37 @@ Value getStage(ImplicitLocOpBuilder &builder, AllocOp buffer, Value stage) {
   return ViewOp::create(builder, buffer, subscripts);
 }
 
-static bool isStageable(LoadOp load) {
-  return load && load->hasOneUse() && !isShared(load.getSource().getType()) &&
-         !getElementTypeOrSelf(load.getType()).isInteger(4);
+static bool readsArgument(LoadOp load) {
+  return load && isa<TensorType>(load.getType()) &&
+         !isShared(load.getSource().getType()) &&
+         !getElementTypeOrSelf(load.getType()).isInteger(4) &&
+         !load.getDilation() && !load.getClamped();
 }
 
-/// Makes `load` fill a new buffer. The caller replaces its one use.
+static bool canCopy(LoadOp load, const Target &target) {
+  Contiguity source = getContiguity(load.getSource(), load.getIndices(),
+                                    getShapeOf(load.getType()));
+  return target.asyncCopies && !load.getPadding() && !getDistribution(load) &&
+         source.width * getElementBytes(load.getType()) >= kMinCopyBytes &&
+         !isWritten(getRoot(load.getSource()));
+}
+
+SmallVector<LoadOp> listLeaves(Value tile) {
+  Operation *op = tile.getDefiningOp();
+  if (!op || !op->hasOneUse())
+    return {};
+  if (auto load = dyn_cast<LoadOp>(op); readsArgument(load))
+    return {load};
+  SmallVector<LoadOp> leaves;
+  if (isPointwise(op) ||
+      isa<BitcastOp, BroadcastOp, ReshapeOp, TransposeOp>(op))
+    for (Value operand : op->getOperands())
+      if (isa<TensorType>(operand.getType()))
+        llvm::append_range(leaves, listLeaves(operand));
+  return leaves;
+}
+
+/// Makes `load` fill a new buffer. The caller replaces its uses.
 static AllocOp fillBuffer(LoadOp load, const Target &target) {
   ImplicitLocOpBuilder builder(load.getLoc(), load);
   auto type = cast<RankedTensorType>(load.getType());
@@ -74,9 +100,7 @@ static AllocOp fillBuffer(LoadOp load, const Target &target) {
   buffer.setContiguousDim(source.dim);
   buffer.setSwizzleAttr(load->getAttrOfType<SwizzleAttr>(kSwizzleAttr));
   load->removeAttr(kSwizzleAttr);
-  if (target.asyncCopies && !load.getPadding() && !getDistribution(load) &&
-      source.width * getElementBytes(type) >= kMinCopyBytes &&
-      !isWritten(getRoot(load.getSource())))
+  if (canCopy(load, target))
     CopyOp::create(builder, load.getSource(), load.getIndices(), buffer,
                    /*async=*/false, nullptr);
   else
@@ -84,31 +108,64 @@ static AllocOp fillBuffer(LoadOp load, const Target &target) {
   return buffer;
 }
 
-/// Stages the full-size loads that `tile` is computed from.
 static void stageLeaves(Value tile, const Target &target) {
-  Operation *op = tile.getDefiningOp();
-  if (auto load = tile.getDefiningOp<LoadOp>(); isStageable(load)) {
+  int64_t elements = cast<ShapedType>(tile.getType()).getNumElements();
+  for (LoadOp load : listLeaves(tile)) {
+    // A small tile, such as of scales, is worth staging only to start it early.
+    constexpr int64_t kSmallRatio = 16;
+    if (cast<ShapedType>(load.getType()).getNumElements() * kSmallRatio <=
+            elements &&
+        (load->getBlock() != tile.getParentBlock() || !canCopy(load, target)))
+      continue;
     AllocOp buffer = fillBuffer(load, target);
     ImplicitLocOpBuilder builder(load.getLoc(), load);
     load.replaceAllUsesWith(loadFromBuffer(builder, load.getType(), buffer));
     load.erase();
-  } else if (op && op->hasOneUse() &&
-             (isPointwise(op) || isa<TransposeOp>(op))) {
-    for (OpOperand &operand : op->getOpOperands())
-      if (isa<TensorType>(operand.get().getType()))
-        stageLeaves(operand.get(), target);
   }
 }
 
-/// A buffer that holds `tile`, for a matrix instruction to read.
-static Value toBuffer(Value tile, MmaOp mma, const Target &target) {
-  if (auto load = tile.getDefiningOp<LoadOp>(); isStageable(load))
-    return fillBuffer(load, target);
-  ImplicitLocOpBuilder builder(mma.getLoc(), mma);
+/// The buffer that `tile` is read from whole, if only its own fill writes that.
+static AllocOp getSourceBuffer(Value tile) {
+  auto load = tile.getDefiningOp<LoadOp>();
+  auto buffer = load ? load.getSource().getDefiningOp<AllocOp>() : nullptr;
+  return buffer && load->hasAttr(kInBoundsAttr) ? buffer : nullptr;
+}
+
+/// A buffer that an argument fills with `tile`, if it is loaded from one that
+/// an instruction can read it in the order of. Several products may share it.
+static Value stageWhole(Value tile, int depthDim, const Target &target) {
+  auto load = tile.getDefiningOp<LoadOp>();
+  auto isReadable = [&](int64_t dim) {
+    return getElementBytes(tile.getType()) == 2 || dim == depthDim;
+  };
+  if (AllocOp buffer = getSourceBuffer(tile))
+    return isReadable(
+               static_cast<int64_t>(buffer.getContiguousDim().value_or(0)))
+               ? buffer
+               : nullptr;
+  if (!readsArgument(load) ||
+      !isReadable(getContiguity(load.getSource(), load.getIndices(),
+                                getShapeOf(tile.getType()))
+                      .dim))
+    return nullptr;
+  AllocOp buffer = fillBuffer(load, target);
+  ImplicitLocOpBuilder builder(load.getLoc(), load);
+  Value reloaded = loadFromBuffer(builder, load.getType(), buffer);
+  reloaded.getDefiningOp()->setAttr(kInBoundsAttr, builder.getUnitAttr());
+  load.replaceAllUsesWith(reloaded);
+  load.erase();
+  return buffer;
+}
+
+/// A buffer that threads fill with a right operand.
+static Value storeOperand(Value tile, Location loc) {
+  ImplicitLocOpBuilder builder(loc, loc.getContext());
   builder.setInsertionPointAfterValue(tile);
   auto type = cast<RankedTensorType>(tile.getType());
-  Value buffer =
+  auto buffer =
       AllocOp::create(builder, type.getShape(), type.getElementType());
+  if (getElementBytes(type) != 2)
+    buffer.setContiguousDim(0);
   storeToBuffer(builder, tile, buffer);
   return buffer;
 }
@@ -121,18 +178,20 @@ void stageOperands(MmaOp mma, const Target &target) {
     stageLeaves(mma.getB(), target);
     return;
   }
-  bool loadsA = isStageable(mma.getA().getDefiningOp<LoadOp>());
-  if (!loadsA)
+
+  Value a = stageWhole(mma.getA(), 1, target);
+  if (!a)
     stageLeaves(mma.getA(), target);
-  Value a = loadsA ? toBuffer(mma.getA(), mma, target) : mma.getA();
-  Value b = toBuffer(mma.getB(), mma, target);
+  Value b = stageWhole(mma.getB(), 0, target);
+  if (!b)
+    b = storeOperand(mma.getB(), mma.getLoc());
   ImplicitLocOpBuilder builder(mma.getLoc(), mma);
-  Value started =
-      GroupMmaOp::create(builder, a, b, mma.getC(), mma.getPlanAttr());
+  Value started = GroupMmaOp::create(builder, a ? a : mma.getA(), b, mma.getC(),
+                                     mma.getPlanAttr());
   mma->replaceAllUsesWith(
       MmaWaitOp::create(builder, started.getType(), 0, started));
-
-  SmallVector<Value> operands{mma.getA(), mma.getB()};
+  llvm::SmallSetVector<Value, 2> operands(llvm::from_range,
+                                          mma->getOperands().take_front(2));
   mma.erase();
   for (Value operand : operands)
     if (operand.use_empty())
@@ -146,7 +205,11 @@ int64_t stageResult(StoreOp store, int64_t budget) {
   auto kernel = store->getParentOfType<KernelOp>();
   // The engine's writes are ordered with no other access, its own included, and
   // it takes no negative coordinate.
-  if (!region || store->getParentOfType<scf::ForOp>() ||
+  if (!region ||
+      !fitsPanels(shape, getContiguity(store.getDestination(),
+                                       store.getIndices(), shape)
+                             .dim) ||
+      store->getParentOfType<scf::ForOp>() ||
       store->getParentOfType<scf::WhileOp>() ||
       !llvm::all_of(region->indices, isNonNegative) ||
       llvm::any_of(getAccesses(kernel), [&](const Access &access) {

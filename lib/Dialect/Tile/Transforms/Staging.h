@@ -20,6 +20,9 @@ void setStageCount(AllocOp buffer, int64_t count);
 mlir::Value getStage(mlir::ImplicitLocOpBuilder &builder, AllocOp buffer,
                      mlir::Value stage);
 
+/// The loads that `tile` alone is computed from, and that may be staged.
+llvm::SmallVector<LoadOp> listLeaves(mlir::Value tile);
+
 /// Stages the loads behind the operands of a planned `mma`. If its instruction
 /// reads shared memory, it becomes a `tile.group_mma`.
 void stageOperands(MmaOp mma, const Target &target);

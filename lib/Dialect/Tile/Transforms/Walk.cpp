@@ -2,7 +2,9 @@
 #include "Dialect/Tile/Analysis/Distributions.h"
 #include "Dialect/Tile/Analysis/Launch.h"
 #include "Dialect/Tile/Analysis/Signature.h"
+#include "Dialect/Tile/Transforms/HostValues.h"
 #include "Dialect/Tile/Transforms/Int.h"
+#include "Dialect/Tile/Transforms/Occupancy.h"
 #include "Dialect/Tile/Transforms/Passes.h"
 
 using namespace mlir;
@@ -15,12 +17,6 @@ namespace weft::tile {
 /// Blocks that run together then cover a roughly square part of the result, and
 /// so read the fewest operand tiles.
 constexpr int64_t kGroupRows = 16;
-
-static Int getOnDevice(ImplicitLocOpBuilder &builder, const Expr &value) {
-  if (std::optional<int64_t> constant = value.getConstant())
-    return *constant;
-  return {builder, HostValueOp::create(builder, value.str())};
-}
 
 /// The place of tile number `id`, the last dimension fastest. With `grouped`,
 /// the last two go down a group of rows before they go across.
@@ -69,24 +65,35 @@ static LogicalResult walk(KernelOp kernel, scf::ForallOp space,
   ImplicitLocOpBuilder builder(space.getLoc(), space);
   SmallVector<Int> deviceCounts = llvm::map_to_vector(
       counts, [&](const Expr &count) { return getOnDevice(builder, count); });
+  // The blocks of a cluster share one tile, and take no other.
+  auto cluster = kernel->getAttrOfType<StringAttr>(kClusterAttr);
+  Result<Expr> sharing = Expr::parse(cluster ? cluster.getValue() : "1");
+  if (!sharing)
+    return emitError(kernel.getLoc())
+           << "'" << kClusterAttr
+           << "' is malformed: " << sharing.error().message;
   Int block(builder, BlockIdOp::create(builder, 0));
+  block = block / getOnDevice(builder, *sharing);
   std::array<Expr, 3> grid = {1, 1, 1};
   Int id;
   if (!getBulkLoads(kernel, target).empty()) {
-    grid[0] = min(total, Expr::smCount());
+    Expr walkers =
+        Expr::select(lt(1, *sharing), total,
+                     min(total, Expr::smCount() * getResidentBlocks(kernel)));
+    grid[0] = walkers * *sharing;
     Value end = getOnDevice(builder, total).asIndex(builder);
     auto loop =
         scf::ForOp::create(builder, block.asIndex(builder), end,
-                           getOnDevice(builder, grid[0]).asIndex(builder));
+                           getOnDevice(builder, walkers).asIndex(builder));
     loop->setAttr(kWalkAttr, builder.getUnitAttr());
     builder.setInsertionPointToStart(loop.getBody());
     id = Int(builder, loop.getInductionVar());
   } else {
     // Tiles past the first axis's limit fold into the second.
-    grid = {min(total, target.maxGridWidth),
-            ceilDiv(total, target.maxGridWidth), 1};
-    id = block +
-         Int(builder, BlockIdOp::create(builder, 1)) * target.maxGridWidth;
+    int64_t width =
+        target.maxGridWidth / (cluster ? target.maxClusterBlocks : 1);
+    grid = {min(total, width) * *sharing, ceilDiv(total, width), 1};
+    id = block + Int(builder, BlockIdOp::create(builder, 1)) * width;
     Value exists = lessUnsigned(id, getOnDevice(builder, total))
                        .as(builder, builder.getI1Type());
     builder.setInsertionPointToStart(
@@ -113,6 +120,17 @@ static LogicalResult walk(KernelOp kernel, scf::ForallOp space,
   return success();
 }
 
+/// A product's launch and prologue then overlap the end of the launch before.
+static void startEarly(KernelOp kernel, const Target &target) {
+  if (!target.earlyLaunches || kernel->hasAttr(kStartsEarlyAttr) ||
+      !holds<MmaOp, GroupMmaOp>(kernel))
+    return;
+  auto builder =
+      ImplicitLocOpBuilder::atBlockBegin(kernel.getLoc(), kernel.getBody());
+  AwaitLaunchOp::create(builder);
+  kernel->setAttr(kStartsEarlyAttr, builder.getUnitAttr());
+}
+
 namespace {
 struct WalkPass : impl::TileWalkBase<WalkPass> {
   void runOnOperation() override {
@@ -121,7 +139,8 @@ struct WalkPass : impl::TileWalkBase<WalkPass> {
     auto spaces = kernel.getBody()->getOps<scf::ForallOp>();
     if (failed(target) ||
         (!spaces.empty() && failed(walk(kernel, *spaces.begin(), *target))))
-      signalPassFailure();
+      return signalPassFailure();
+    startEarly(kernel, *target);
   }
 };
 } // namespace

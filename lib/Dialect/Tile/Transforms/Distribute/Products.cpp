@@ -1,6 +1,7 @@
 // Matrix products, as issues of an instruction or as FMAs.
 
 #include "Dialect/Tile/Analysis/SharedLayout.h"
+#include "Dialect/Tile/Analysis/SplitSums.h"
 #include "Dialect/Tile/Transforms/Distribute/Addressing.h"
 #include "Dialect/Tile/Transforms/Numbers.h"
 
@@ -25,7 +26,8 @@ static SmallVector<int64_t> getFragmentValues(const Distribution &tile,
 static void forEachIssue(MmaPlanAttr plan, const MmaDistributions &tiles,
                          auto issue) {
   ArrayRef<int64_t> shape = plan.getShape();
-  for (int64_t k = 0; k < tiles.a.shape()[1]; k += shape[2])
+  for (int64_t k = 0; k < tiles.a.shape()[1] / getDepthUnits(plan);
+       k += shape[2])
     for (int64_t m = 0; m < tiles.c.shape()[0];
          m += shape[0] * plan.getUnits()[0])
       for (int64_t n = 0; n < tiles.c.shape()[1];
@@ -168,6 +170,30 @@ Value SharedOperand::describe(ImplicitLocOpBuilder &builder,
                               panels.swizzleBytes());
 }
 
+/// Moves each pure op before the first part down to the first that needs it.
+static void sinkIntoParts(SmallVector<Operation *> starts) {
+  if (starts.size() < 2)
+    return;
+  Block *block = starts.front()->getBlock();
+  DenseMap<Operation *, size_t> parts;
+  size_t part = 0;
+  for (Operation *op = starts.front(); op; op = op->getNextNode()) {
+    part += part + 1 < starts.size() && op == starts[part + 1] ? 1 : 0;
+    parts[op] = part;
+  }
+  for (Operation *op = starts.front()->getPrevNode(); op;) {
+    Operation *earlier = op->getPrevNode();
+    part = op->getNumRegions() == 0 && isPure(op) ? starts.size() - 1 : 0;
+    for (Operation *user : op->getUsers())
+      part = std::min(part, parts.lookup(block->findAncestorOpInBlock(*user)));
+    if (part > 0) {
+      op->moveBefore(std::exchange(starts[part], op));
+      parts[op] = part;
+    }
+    op = earlier;
+  }
+}
+
 LogicalResult distribute(Distributor &state, GroupMmaOp op) {
   FailureOr<MmaDistributions> tiles = getTiles(state, op);
   if (failed(tiles))
@@ -205,22 +231,34 @@ LogicalResult distribute(Distributor &state, GroupMmaOp op) {
                     pick(state.getElements(op.getA()),
                          getFragmentValues(tiles->a, fragments.a, {m, k}))));
   });
+
+  // One part of a left operand is computed while the part before multiplies.
+  constexpr int64_t kMaxStepsInPart = 4;
+  int64_t steps = tiles->a.shape()[1] / plan.getShape()[2];
+  size_t partIssues =
+      lefts.size() / steps *
+      (a ? steps : std::clamp<int64_t>(steps / 2, 1, kMaxStepsInPart));
+  SmallVector<Operation *> partStarts;
   Elements sums = state.getElements(op.getC());
   size_t issued = 0;
   forEachIssue(plan, *tiles, [&](int64_t m, int64_t n, int64_t k) {
+    bool first = issued % partIssues == 0;
+    bool last = (issued + 1) % partIssues == 0 || issued + 1 == lefts.size();
     Value right = b->describe(builder, {k, n});
     accumulate(builder, sums, getFragmentValues(tiles->c, fragments.c, {m, n}),
                [&](ValueRange registers) {
-                 return ThreadGroupMmaOp::create(
-                            builder, registers.getTypes(),
-                            plan.getInstruction(), plan.getShape()[1],
-                            lefts[issued], right, registers,
-                            a && a->isTransposed(), b->isTransposed(),
-                            issued == 0, issued + 1 == lefts.size())
-                     .getD();
+                 auto issue = ThreadGroupMmaOp::create(
+                     builder, registers.getTypes(), plan.getInstruction(),
+                     plan.getShape()[1], lefts[issued], right, registers,
+                     a && a->isTransposed(), b->isTransposed(), first, last);
+                 if (first)
+                   partStarts.push_back(issue);
+                 return issue.getD();
                });
-    ++issued;
+    if (++issued < lefts.size() && last)
+      MmaWaitOp::create(builder, TypeRange(), 1, ValueRange());
   });
+  sinkIntoParts(partStarts);
   state.lowered[op] = sums;
   return success();
 }

@@ -2,6 +2,7 @@
 
 #include "Dialect/Tile/Transforms/Distribute/Distributor.h"
 #include "Dialect/Tile/Transforms/Numbers.h"
+#include "Dialect/Tile/Transforms/Rearranging.h"
 #include "weft/Dialect/Tile/IR/ThreadOps.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -23,19 +24,17 @@ LogicalResult distribute(Distributor &state, BitcastOp op) {
   const Distribution &wide = sourceBits > resultBits ? from : to;
   const Distribution &narrow = sourceBits > resultBits ? to : from;
   int64_t ratio = wideBits / std::min(sourceBits, resultBits);
-  Distribution::Digits threads = wide.threads();
-  for (Distribution::Digit &digit : threads)
-    digit.stride *= digit.dim == last ? ratio : 1;
-  if (threads != narrow.threads() ||
-      narrow.valueCount() != wide.valueCount() * ratio ||
-      narrow.shape()[last] != wide.shape()[last] * ratio)
+  if (!staysInThreads(op))
     return emitMismatch(op);
 
   Elements source = state.getElements(op.getSource());
-  Elements result(to.valueCount());
+  // Values that are dead in every thread may be on one side only.
+  Elements result(to.valueCount(), makeZero(state.builder, element));
   for (int64_t value : llvm::seq(wide.valueCount())) {
     Coord coord = wide.valueCoord(value);
     coord[last] *= ratio;
+    if (!llvm::all_of_zip(coord, narrow.shape(), std::less<>()))
+      continue;
     SmallVector<int64_t> parts;
     for (; llvm::size(parts) < ratio; ++coord[last])
       parts.push_back(narrow.valueOf(coord));

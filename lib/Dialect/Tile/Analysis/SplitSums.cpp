@@ -1,0 +1,33 @@
+#include "Dialect/Tile/Analysis/SplitSums.h"
+
+using namespace mlir;
+
+namespace weft::tile {
+
+using Digit = Distribution::Digit;
+using Digits = Distribution::Digits;
+
+int64_t getDepthUnits(MmaPlanAttr plan) {
+  return plan.getUnits().size() > 2 ? plan.getUnits()[2] : 1;
+}
+
+std::optional<Distribution> separateParts(const Distribution &sums,
+                                          MmaPlanAttr plan) {
+  auto below =
+      splitDigits(sums.threads(), getFragments(plan).c.threadCount() *
+                                      plan.getUnits()[0] * plan.getUnits()[1]);
+  auto parts =
+      below ? splitDigits(below->second, getDepthUnits(plan)) : std::nullopt;
+  if (!below || !parts ||
+      !llvm::all_of(below->second, std::mem_fn(&Digit::isCopies)))
+    return std::nullopt;
+  Digits threads = below->first;
+  Digits values = sums.values();
+  for (Digit &digit : llvm::concat<Digit>(threads, values))
+    digit.dim += digit.isCopies() ? 0 : 1;
+  threads.push_back({getDepthUnits(plan), 0, 1});
+  llvm::append_range(threads, parts->second);
+  return Distribution(sums.rank() + 1, threads, values);
+}
+
+} // namespace weft::tile
