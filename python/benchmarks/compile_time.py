@@ -20,18 +20,19 @@ from triton.backends.compiler import GPUTarget
 from triton.backends.nvidia.compiler import CUDABackend
 
 import weft
-from weft.ops import _attention_kernel, _matmul
+from weft.ops import _attention_kernel, _matmul_kernels
 
 ROUNDS = 5
 GOAL = 2.0
 TARGET = "sm_90a"
 
 
-def weft_seconds(kernel: weft.Kernel, *args: object, **kwargs: object) -> float:
+def weft_seconds(kernel: weft.Kernel, operator: Any, *args: object, **kwargs: object) -> float:
+    """`kernel` is the one behind `operator`, which must forget its translations."""
     kernel._specializations.clear()
     with mock.patch.dict(os.environ, WEFT_CACHE_DIR=""):
         start = time.perf_counter()
-        compiled = weft.compile(kernel, *args, **kwargs)
+        compiled = weft.compile(operator, *args, **kwargs)
         ptx = compiled.ptx(TARGET, variant="fastest")
         seconds = time.perf_counter() - start
     assert "wgmma" in ptx
@@ -76,10 +77,11 @@ def compare(name: str, ours: Callable[[], float], theirs: Callable[[], float]) -
 def compare_matmul() -> Comparison:
     matrix, config = weft.ArrayType(weft.bf16, 2), triton_peers.Config(128, 256, 8, 4)
     types = [*descriptors((128, 64), (256, 64), (128, 128)), "i32", "i32", "i32"]
+    kernel = _matmul_kernels.KERNELS[False, False]
     constants = {"BLOCKS": 132, "SUMS": tl.float32}
     return compare(
         "matmul",
-        lambda: weft_seconds(_matmul._matmul, matrix, matrix, None, matrix, tile=(128, 256, 64)),
+        lambda: weft_seconds(kernel, weft.ops.matmul, matrix, matrix),
         lambda: triton_seconds(triton_peers.matmul_kernel, types, constants, config),
     )
 
@@ -87,6 +89,7 @@ def compare_matmul() -> Comparison:
 def compare_attention() -> Comparison:
     heads = weft.ArrayType(weft.bf16, 4)
     tile = _attention_kernel.tile_classes(TARGET, weft.bf16, 128)[0]
+    kernel = _attention_kernel.attention
     arguments = (heads, heads, heads, None, weft.f32, heads)
     options = {"causal": True, "folds_scale": True, "tile": tile}
     config = triton_peers.Config(tile.queries, tile.keys, 8, 2)
@@ -94,7 +97,7 @@ def compare_attention() -> Comparison:
     types = [*descriptors(*((count, 128) for count in rows)), "i32", "fp32"]
     return compare(
         "attention",
-        lambda: weft_seconds(_attention_kernel.attention, *arguments, **options),
+        lambda: weft_seconds(kernel, kernel, *arguments, **options),
         lambda: triton_seconds(triton_peers.attention_kernel, types, {"CAUSAL": True}, config),
     )
 

@@ -55,6 +55,7 @@ _SIZES = {
 
 def tile_classes(target: str, dtype: DType, head_size: int) -> list[AttentionTile]:
     """The tile for many queries, and the one for few."""
+    target = target.partition("+")[0]
     if not target.startswith("sm_"):
         sizes = _SIZES["cpu" if target == "cpu" else "vulkan"]
     else:
