@@ -6,6 +6,7 @@
 #include "MadeUpCall.h"
 #include "Runtime/Timing.h"
 #include "Runtime/Vulkan/Statistics.h"
+#include "Runtime/Vulkan/VulkanDevice.h"
 
 #include <algorithm>
 #include <iostream>
@@ -124,7 +125,11 @@ static Status timeKernel(const std::shared_ptr<Device> &device,
       [&] { return timeCall(**queue, program, index, call->arguments); });
   if (!median)
     return median.error();
-  std::cout << *median << '\n';
+  bool byHost = device->getInfo().api == Api::Vulkan &&
+                static_cast<VulkanDevice &>(*device).getTimestampBits() == 0;
+  std::cout << *median
+            << (byHost ? ", by the host's clock: the device has no timestamps\n"
+                       : "\n");
   return {};
 }
 

@@ -5,10 +5,13 @@
 #include "Runtime/Vulkan/Memory.h"
 #include "Runtime/Vulkan/Pipeline.h"
 
+#include <chrono>
 #include <deque>
 
 namespace weft::runtime {
 namespace {
+
+using Clock = std::chrono::steady_clock;
 
 // These two bound the memory of a caller who never waits.
 constexpr size_t kMaxBatchSize = 16384;
@@ -40,8 +43,12 @@ public:
 
   Status startTimer() override {
     std::scoped_lock lock(mutex);
-    if (vulkan.getTimestampBits() == 0)
-      return makeError("'", vulkan.getInfo().name, "' has no timestamps");
+    if (vulkan.getTimestampBits() == 0) {
+      Status status = drain();
+      timing = static_cast<bool>(status);
+      hostStart = Clock::now();
+      return status;
+    }
     VkQueryPoolCreateInfo info{.sType =
                                    VK_STRUCTURE_TYPE_QUERY_POOL_CREATE_INFO,
                                .queryType = VK_QUERY_TYPE_TIMESTAMP,
@@ -60,6 +67,11 @@ public:
     std::scoped_lock lock(mutex);
     if (!std::exchange(timing, false))
       return makeError("the timer was not started");
+    if (vulkan.getTimestampBits() == 0) {
+      if (Status status = drain(); !status)
+        return status.error();
+      return std::chrono::duration<double>(Clock::now() - hostStart).count();
+    }
     Status status = writeTimestamp(1);
     if (status)
       status = drain();
@@ -270,6 +282,8 @@ private:
   std::vector<Dispatch> dispatches;
   std::vector<VkWriteDescriptorSet> writes;
   VkQueryPool timestamps = VK_NULL_HANDLE;
+  /// Stands in for timestamps on a device that has none.
+  Clock::time_point hostStart;
   bool timing = false;
 };
 
