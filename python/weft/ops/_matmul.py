@@ -1,5 +1,6 @@
 """The matrix products."""
 
+import functools
 import math
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -7,7 +8,6 @@ from typing import Any, TypeVar
 from .. import _arrays
 from .._compiled import CompiledKernel
 from .._dtypes import ArrayType, DType
-from .._kernel import type_of
 from .._quantized import WHOLE_COLUMN
 from .._weights import PackedWeight
 from . import _matmul_checks as checks
@@ -15,6 +15,7 @@ from ._matmul_checks import GROUPED
 from ._matmul_kernels import KERNELS, permute_columns
 from ._matmul_launch import launch, rows_to_cover
 from ._matmul_tiles import TileSizes, cover_rows, list_tiles
+from ._operands import type_of_array
 from ._registry import PLANNERS
 
 ArrayT = TypeVar("ArrayT")
@@ -111,12 +112,7 @@ class _Plan:
 
 
 def _plan(caller: str, a: Any, b: Any, others: dict[str, object], out_dtype: object) -> _Plan:
-    def array_type(name: str, value: object) -> ArrayType:
-        found = type_of(value, caller, name)
-        if not isinstance(found, ArrayType):
-            raise TypeError(f"{caller}: argument '{name}' must be an array or an ArrayType")
-        return found
-
+    array_type = functools.partial(type_of_array, caller)
     weight = b if isinstance(b, PackedWeight) else None
     left, right = array_type("a", a), array_type("b", b.codes if weight else b)
     given = {name: getattr(weight, name, None) for name in ("scales", "zeros", "permutation")}

@@ -1,10 +1,9 @@
 """Launches the matrix products. Checks and choices are kept for the next call with such arrays."""
 
-import itertools
 import math
 from typing import Any, NamedTuple
 
-from .. import _arrays, _dtypes, _native, _transfer
+from .. import _arrays, _native, _transfer
 from .._devices import choose_device
 from .._dtypes import DType, i32
 from .._kernel import Kernel
@@ -15,6 +14,7 @@ from . import _matmul_checks as checks
 from ._matmul_checks import GROUPED
 from ._matmul_kernels import KERNELS, permute_columns
 from ._matmul_tiles import TileSizes, cover_rows, fill_device, list_tiles
+from ._operands import as_matrix, dtype_of
 
 _NAMES = ("a", "b", "ends", "bias", "out")
 _MOST_CALLS = 4096
@@ -42,22 +42,14 @@ class _Call(NamedTuple):
 _calls: dict[tuple[object, ...], _Call] = {}
 
 
-def _merge_rows(shape: tuple[int, ...], strides: tuple[int, ...]) -> _Arrangement | None:
-    rows = math.prod(shape[:-1])
-    leading = [(n, stride) for n, stride in zip(shape[:-1], strides, strict=False) if n != 1]
-    for (_, outer), (extent, inner) in itertools.pairwise(leading):
-        if rows and outer != extent * inner:
-            return None
-    return (rows, shape[-1]), (leading[-1][1] if leading else 0, strides[-1])
-
-
 def _as_matrices(
     a: View, out: View | None, shape: tuple[int, ...]
 ) -> tuple[_Arrangement, _Arrangement] | None:
-    left = _merge_rows(a.shape, a.strides)
-    dense = (math.prod(shape[:-1]), shape[-1]), (shape[-1], 1)
-    result = _merge_rows(shape, out.strides) if out else dense
-    return (left, result) if left and result and len(shape) != 2 else None
+    left, result = as_matrix(a), out and as_matrix(out)
+    if len(shape) == 2 or not left or (out and not result):
+        return None
+    strides = result.strides if result else (shape[-1], 1)
+    return (left.shape, left.strides), ((left.shape[0], shape[-1]), strides)
 
 
 def rows_to_cover(rows: int, weight_shape: tuple[int, ...]) -> int:
@@ -70,7 +62,7 @@ def _check(
 ) -> tuple[tuple[int, ...], DType]:
     """The result's shape and type."""
     shapes = {name: view.shape for name, view in views.items()}
-    types = {name: _dtypes.BY_NAME[view.dtype] for name, view in views.items()}
+    types = {name: dtype_of(view) for name, view in views.items()}
     right = weight.shape if weight else shapes["b"]
     shape = checks.result_shape(caller, shapes["a"], right, shapes.get("ends"), shapes.get("bias"))
     element = None if weight else types["b"]
@@ -107,7 +99,7 @@ def _prepare(
     placed = {name: view for name, view in views.items() if name != "ends" or not are_ends_on_host}
     chosen = choose_device(caller, placed | {"b": b.resident() if is_weight_apart else b}, device)
 
-    element, rows = _dtypes.BY_NAME[a.dtype], math.prod(shape[:-1])
+    element, rows = dtype_of(a), math.prod(shape[:-1])
     tiles = list_tiles(chosen.target, element, weight.bits if weight else None, is_grouped)
     if weight or is_grouped:
         tile = cover_rows(tiles, rows_to_cover(rows, b.shape))
