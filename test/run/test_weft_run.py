@@ -1,8 +1,10 @@
 """weft-run's arguments, files and errors."""
 
+import json
 import os
 import re
 import subprocess
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -81,7 +83,7 @@ def test_runs_checks_and_times(device):
     report = run(MATMUL, "--device", device, "--check", "--time", *OPERANDS, RESULT).splitlines()
     np.testing.assert_array_equal(np.load("c.npy"), A @ B, strict=True)
     assert report[0].startswith(f"ran matmul_f32 on {device} (")
-    assert device == "cpu" or re.search(r"target \w+, variant \d+ \(", report[0])
+    assert device == "cpu" or re.search(r"target \S+, variant \d+ \(", report[0])
     assert report[1].startswith("20 elements match the CPU reference")
     assert re.fullmatch(r"median [\d.]+ ms over \d+ runs", report[2])
 
@@ -126,6 +128,46 @@ def test_names_the_way_to_pass_bf16():
     np.save("x.npy", np.zeros(2, np.float16))
     message = refusal(*save_kernel(add_kernel("bf16")), "in:x.npy", "out:y.npy:2", "0")
     assert "float16, but the kernel takes bf16; save the bits as uint16" in message
+
+
+def save_weight(path, codes, scales):
+    """64 rows and 2 columns of int8 are one tile, in which each column is contiguous."""
+    format_ = {"version": 1, "layout": "tile_interleave", "bits": 8, "group_size": 64}
+    format_ = json.dumps(format_ | {"interleave": PACKING, "shape": [64, 2]})
+    data = codes.tobytes("F") + scales.tobytes()
+    checksum = str(zlib.crc32(format_.encode() + data))
+    header = {
+        "__metadata__": {"weft.format:w": format_, "weft.crc32:w": checksum},
+        "w.codes": {"dtype": "U8", "shape": [128], "data_offsets": [0, 128]},
+        "w.scales": {"dtype": "F32", "shape": [1, 2], "data_offsets": [128, 136]},
+    }
+    text = json.dumps(header).encode()
+    Path(path).write_bytes(len(text).to_bytes(8, "little") + text + data)
+
+
+PACKING = "rows_per_tile = 64, columns = 2"
+DEQUANTIZE = f"""
+!w = memref<?x?xi8, #tile.interleave<{PACKING}>>
+tile.kernel @dequantize(%w: !w, %scales: memref<1x2xf32>, %out: memref<64x2xf32>) {{
+  %0 = arith.constant 0 : index
+  %zero = arith.constant 0.0 : f32
+  %q = tile.load %w[%0, %0] : !w -> tensor<64x2xi8>
+  %s = tile.load %scales[%0, %0] : memref<1x2xf32> -> tensor<1x2xf32>
+  %t = tile.fma %q, %s, %zero : tensor<64x2xi8>, tensor<1x2xf32>, f32 -> tensor<64x2xf32>
+  tile.store %t, %out[%0, %0] : tensor<64x2xf32>, memref<64x2xf32>
+}}
+"""
+
+
+def test_passes_the_parts_of_a_saved_weight():
+    codes, scales = np.arange(-64, 64, dtype=np.int8).reshape(64, 2), np.float32([[0.5, -3]])
+    save_weight("w.safetensors", codes, scales)
+    rest = ["scales:w.safetensors:w", "out:out.npy:64x2"]
+    run(*save_kernel(DEQUANTIZE), "codes:w.safetensors", *rest)
+    np.testing.assert_array_equal(np.load("out.npy"), codes * scales)
+    assert "has no zeros" in refusal(*save_kernel(DEQUANTIZE), "zeros:w.safetensors", *rest)
+    other = save_kernel(DEQUANTIZE.replace("columns = 2", "columns = 4"))
+    assert "columns = 4" in refusal(*other, "codes:w.safetensors", *rest)
 
 
 def test_random_arrays_repeat_and_differ_between_arguments():
@@ -177,6 +219,10 @@ def test_refuses_bad_scalars(element, number, message):
         (["random:5x2", "in:b.npy", RESULT], "b needs a row for each column of a; argument 0"),
         (["random:5by3", "in:b.npy", RESULT], "needs a shape such as 64x32"),
         (["random:5x-3", "in:b.npy", RESULT], "needs a shape such as 64x32"),
+        (["random:5x3:1", "in:b.npy", RESULT], "needs a stride for each extent"),
+        (["random:5x3:3,1+-1", "in:b.npy", RESULT], "needs a stride for each extent"),
+        ([*OPERANDS, "random:5x4:0,1"], "argument 2 ('c')"),
+        (["scales:a.npy", "in:b.npy", RESULT], "can't use 'a.npy'"),
         (["random:9999999x9999999", "in:b.npy", RESULT], "doesn't fit this machine"),
         (["in:none.npy", "in:b.npy", RESULT], "'none.npy': No such file"),
         (["out:d.npy:5x3", "in:b.npy", RESULT], "is never written by the kernel"),
@@ -239,6 +285,20 @@ def test_reads_source_from_windows():
     Path("matmul.mlir").write_text(MATMUL.read_text(), "utf-8-sig", newline="\r\n")
     run("matmul.mlir", "--device=cpu", *OPERANDS, RESULT)
     np.testing.assert_array_equal(np.load("c.npy"), A @ B)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_names_and_paths_may_hold_any_text(device):
+    source, result = Path("größe 和.mlir"), "résultat: é.npy"
+    source.write_text("// Σ — 合計\r\n" + add_kernel(name='"añadir */ \\0A.x"'), encoding="utf-8")
+    np.save("données.npy", np.float32([1, 2]))
+    run(source, "--device", device, "in:données.npy", f"out:{result}:2", 1)
+    assert np.load(result).tolist() == [2, 3]
+    compiler = ["weft-compile", source, "--target", "sm_80", "--emit", "ptx", "-o", "código.ptx"]
+    subprocess.run(compiler, check=True)
+    assert re.search(
+        r"\.entry weft_a_+adir_+x\w*\(", Path("código.ptx").read_text(encoding="ascii")
+    )
 
 
 def test_refuses_bad_input_files():

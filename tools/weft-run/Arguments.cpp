@@ -1,6 +1,7 @@
 #include "Arguments.h"
 
 #include "Bundle/CallCheck.h"
+#include "Pack/Weight.h"
 #include "Support/OutputFile.h"
 #include "Values.h"
 
@@ -16,7 +17,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-enum class Form : uint8_t { Number, In, InOut, Out, Random };
+enum class Form : uint8_t { Number, In, InOut, Out, Random, Weight };
 
 /// One word of the command line, taken apart.
 struct Spec {
@@ -26,6 +27,11 @@ struct Spec {
   Form form = Form::Number;
   std::string path;
   std::vector<int64_t> shape;
+  /// Empty for a dense array.
+  std::vector<int64_t> strides;
+  int64_t offset = 0;
+  /// Of a weight.
+  size_t part = 0;
 };
 
 Result<std::vector<int64_t>> parseShape(llvm::StringRef text) {
@@ -43,11 +49,35 @@ Result<std::vector<int64_t>> parseShape(llvm::StringRef text) {
   return shape;
 }
 
+/// `text` is as in `70,1+3`.
+Status parseStrides(llvm::StringRef text, Spec &spec) {
+  auto [strides, offset] = text.split('+');
+  llvm::SmallVector<llvm::StringRef> parts;
+  strides.split(parts, ',');
+  bool isValid = parts.size() == spec.shape.size();
+  for (llvm::StringRef part : parts)
+    isValid &= !part.getAsInteger(10, spec.strides.emplace_back());
+  if (text.contains('+'))
+    isValid &= !offset.getAsInteger(10, spec.offset) && spec.offset >= 0;
+  if (!isValid)
+    return makeError("needs a stride for each extent and an optional offset, "
+                     "as in random:64x32:40,1+3, but has '",
+                     text.str(), "'");
+  return {};
+}
+
 Result<Spec> parseSpec(llvm::StringRef word) {
   Spec spec;
   llvm::StringRef rest = word;
-  llvm::StringRef shape;
-  if (rest.consume_front("in:")) {
+  llvm::StringRef shape, strides;
+  auto [prefix, place] = word.split(':');
+  const auto &parts = pack::Weight::kPartNames;
+  spec.part =
+      std::ranges::find(parts, std::string_view(prefix)) - parts.begin();
+  if (spec.part < parts.size()) {
+    spec.form = Form::Weight;
+    rest = place;
+  } else if (rest.consume_front("in:")) {
     spec.form = Form::In;
   } else if (rest.consume_front("inout:")) {
     spec.form = Form::InOut;
@@ -58,7 +88,7 @@ Result<Spec> parseSpec(llvm::StringRef word) {
     std::tie(rest, shape) = rest.rsplit(':');
   } else if (rest.consume_front("random:")) {
     spec.form = Form::Random;
-    shape = std::exchange(rest, "");
+    std::tie(shape, strides) = std::exchange(rest, "").split(':');
   } else {
     return spec;
   }
@@ -70,6 +100,9 @@ Result<Spec> parseSpec(llvm::StringRef word) {
   if (!extents)
     return extents.error();
   spec.shape = std::move(*extents);
+  if (!strides.empty())
+    if (Status status = parseStrides(strides, spec); !status)
+      return status.error();
   return spec;
 }
 
@@ -135,9 +168,9 @@ private:
     Result<std::optional<size_t>> shared = findSharedArray(argument, spec);
     if (!shared)
       return shared.error();
-    if (argument.written && spec.form == Form::In)
-      return makeError(
-          "is written by the kernel; pass it with out: or inout:, not in:");
+    if (argument.written &&
+        (spec.form == Form::In || spec.form == Form::Weight))
+      return makeError("is written by the kernel; pass it with out: or inout:");
     if (!argument.written && spec.form == Form::Out)
       return makeError("is never written by the kernel; pass it with in: or "
                        "random:, not out:");
@@ -145,7 +178,7 @@ private:
     size_t slot = shared->value_or(result.arrays.size());
     if (!*shared) {
       Result<HostArray> array = makeArray(argument, spec);
-      if (array && argument.packing)
+      if (array && argument.packing && spec.form != Form::Weight)
         array = array->pack(*argument.packing);
       if (!array)
         return array.error();
@@ -186,6 +219,8 @@ private:
 
   Result<HostArray> makeArray(const Argument &argument,
                               const Spec &spec) const {
+    if (spec.form == Form::Weight)
+      return HostArray::loadWeight(spec.path, spec.part);
     if (spec.loads())
       return HostArray::load(argument.type, spec.path);
     const auto &strides = argument.strides;
@@ -193,7 +228,10 @@ private:
                        !strides.empty() && strides.front() == 1 &&
                        strides.back() != 1;
     Result<HostArray> array =
-        HostArray::create(argument.type, spec.shape, columnMajor);
+        spec.strides.empty()
+            ? HostArray::create(argument.type, spec.shape, columnMajor)
+            : HostArray::createStrided(argument.type, spec.shape, spec.strides,
+                                       spec.offset);
     if (array && spec.form == Form::Random)
       fillRandom(array->getElements(), argument.type, getIndex());
     return array;
@@ -243,7 +281,8 @@ Status Arguments::checkUntouched(const Signature &signature,
   for (size_t index = 0; index < arrays.size(); ++index) {
     const Entry &entry = arrays[index];
     std::string name = describeArgument(signature, entry.argument);
-    if (std::optional<int64_t> byte = entry.array.findBrokenGuard())
+    if (std::optional<int64_t> byte =
+            entry.array.findStrayWrite(before.arrays[index].array))
       return makeCallError(signature, "the run wrote outside ", name,
                            ", at byte ", *byte, " from its start");
     if (!entry.written &&

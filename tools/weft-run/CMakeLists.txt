@@ -6,7 +6,7 @@ weft_library(WeftRunSupport
   Npy.cpp
   Options.cpp
   Values.cpp
-  LINK WeftRuntime WeftMLIRHeaders)
+  LINK WeftPack WeftRuntime WeftMLIRHeaders)
 target_compile_options(WeftRunSupport PRIVATE -O2)
 
 weft_mlir_library(WeftRunTool Input.cpp Run.cpp LINK WeftRunSupport WeftCompiler WeftReference)

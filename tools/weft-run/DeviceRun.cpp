@@ -1,5 +1,7 @@
 #include "DeviceRun.h"
 
+#include "Runtime/Timing.h"
+
 namespace weft::run {
 
 Result<DeviceRun> DeviceRun::upload(runtime::Device &device,
@@ -27,26 +29,13 @@ Result<DeviceRun> DeviceRun::upload(runtime::Device &device,
   return run;
 }
 
-Status DeviceRun::launch(runtime::Program &program, unsigned kernel) {
-  Result<unsigned> variant = queue->launch(program, kernel, call);
-  return variant ? Status() : variant.error();
-}
-
 Status DeviceRun::run(runtime::Program &program, unsigned kernel) {
-  Status status = launch(program, kernel);
-  return status ? queue->wait() : status;
+  Result<unsigned> variant = queue->launch(program, kernel, call);
+  return variant ? queue->wait() : variant.error();
 }
 
 Result<double> DeviceRun::time(runtime::Program &program, unsigned kernel) {
-  // The first run keeps the device busy while the host records the second.
-  Status status = launch(program, kernel);
-  if (status)
-    status = queue->startTimer();
-  if (status)
-    status = launch(program, kernel);
-  if (!status)
-    return status.error();
-  return queue->stopTimer();
+  return runtime::timeCall(*queue, program, kernel, call);
 }
 
 Status DeviceRun::download(Arguments &arguments, bool all) const {

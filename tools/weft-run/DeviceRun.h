@@ -23,8 +23,6 @@ public:
   Status download(Arguments &arguments, bool all) const;
 
 private:
-  Status launch(runtime::Program &program, unsigned kernel);
-
   std::vector<std::shared_ptr<runtime::Buffer>> buffers;
   std::vector<CallArgument> call;
   std::unique_ptr<runtime::Queue> queue;

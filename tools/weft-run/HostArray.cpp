@@ -1,5 +1,7 @@
 #include "HostArray.h"
 
+#include "Pack/WeightFile.h"
+
 #include "llvm/Support/MemoryBuffer.h"
 
 #include <algorithm>
@@ -55,6 +57,31 @@ Result<HostArray> HostArray::create(ElementType type,
   return create(type, {NpyType::get(type), columnMajor, std::move(shape)});
 }
 
+Result<HostArray> HostArray::createStrided(ElementType type,
+                                           std::span<const int64_t> shape,
+                                           std::span<const int64_t> strides,
+                                           int64_t offset) {
+  Array view = Array::dense(type, shape);
+  std::ranges::copy(strides, view.strides.begin());
+  std::optional<ByteSpan> span = view.getSpan();
+  if (!span || offset > kMaxSpanBytes)
+    return makeError("spans more than the limit of ", kMaxSpanBytes, " bytes");
+  int64_t bits = getBitWidth(type);
+  if (offset * bits % 8 != 0)
+    return makeError("has 4-bit elements, so its offset must be even");
+  constexpr int64_t kAlignment = 256;
+  int64_t first = (kAlignment - 1 - span->begin) / kAlignment * kAlignment +
+                  offset * bits / 8;
+  Result<HostArray> array =
+      create(type, {(first + span->end) * 8 / bits}, false);
+  if (array) {
+    view.address = kGuardBytes + first;
+    array->view = view;
+    array->hasGaps = true;
+  }
+  return array;
+}
+
 Result<HostArray> HostArray::load(ElementType type, const std::string &path) {
   auto refuse = [&](const auto &...reason) {
     return makeError("can't use '", path, "': ", reason...);
@@ -77,6 +104,47 @@ Result<HostArray> HostArray::load(ElementType type, const std::string &path) {
       !status)
     return refuse(status.error().message);
   return array;
+}
+
+Result<HostArray> HostArray::loadWeight(const std::string &place, size_t part) {
+  constexpr std::string_view kSuffix = ".safetensors:";
+  std::string path = place;
+  std::optional<std::string> name;
+  if (size_t at = place.find(kSuffix); at != std::string::npos) {
+    path.resize(at + kSuffix.size() - 1);
+    name = place.substr(at + kSuffix.size());
+  }
+  auto refuse = [&](const auto &...reason) {
+    return makeError("can't use '", path, "': ", reason...);
+  };
+  auto bytes = llvm::MemoryBuffer::getFile(path, /*IsText=*/false,
+                                           /*RequiresNullTerminator=*/false);
+  if (!bytes)
+    return refuse(bytes.getError().message());
+  auto file = pack::Safetensors::read((*bytes)->getBuffer());
+  Result<pack::Weight> weight =
+      file ? pack::readWeight(*file, name) : file.error();
+  if (!weight)
+    return refuse(weight.error().message);
+  const std::optional<Array> &stored = weight->parts[part];
+  if (!stored)
+    return refuse("the weight has no ", pack::Weight::kPartNames[part]);
+
+  Result<HostArray> array =
+      create(stored->type,
+             {stored->getShape().begin(), stored->getShape().end()}, false);
+  if (!array)
+    return array;
+  std::ranges::copy(pack::getBytes(*stored), array->getElements().begin());
+  if (part == pack::Weight::Codes)
+    array->setPacked(weight->getPackedCodes(), weight->format.interleave);
+  return array;
+}
+
+void HostArray::setPacked(const Array &logical, const Interleave &interleave) {
+  packing = std::make_shared<Interleave>(interleave);
+  view = Array::dense(logical.type, logical.getShape(), kGuardBytes);
+  view.packing = packing.get();
 }
 
 Status HostArray::setElements(std::string_view data) {
@@ -116,9 +184,7 @@ Result<HostArray> HostArray::pack(const Interleave &interleave) const {
   Result<HostArray> packed = create(view.type, {stored}, false);
   if (!packed)
     return packed;
-  packed->packing = std::make_shared<Interleave>(interleave);
-  packed->view = Array::dense(view.type, view.getShape(), kGuardBytes);
-  packed->view.packing = packed->packing.get();
+  packed->setPacked(view, interleave);
   if (stored == 0)
     return packed;
   Result<Layout> layout = interleave.expand(k, n, experts);
@@ -148,8 +214,8 @@ Result<HostArray> HostArray::pack(const Interleave &interleave) const {
     int64_t target = row / k * (stored / experts) + rows(row % k);
     for (int64_t column = 0; column < n; ++column, source += strides[1]) {
       uint16_t pair = 0;
-      std::memcpy(&pair, &memory[kGuardBytes + source * bits / 8], 2);
-      put(target + columns[column], pair >> (source * bits % 8));
+      std::memcpy(&pair, &memory[view.address + (source * bits >> 3)], 2);
+      put(target + columns[column], pair >> (source * bits & 7));
     }
   }
   return packed;
@@ -179,11 +245,31 @@ Array HostArray::getHostView() const {
   return host;
 }
 
-std::optional<int64_t> HostArray::findBrokenGuard() const {
+std::optional<int64_t>
+HostArray::findStrayWrite(const HostArray &before) const {
+  auto first = static_cast<int64_t>(view.address);
   for (size_t start : {size_t{0}, kGuardBytes + elementBytes})
     for (size_t at = start; at < start + kGuardBytes; ++at)
       if (memory[at] != kPoison)
-        return static_cast<int64_t>(at - kGuardBytes);
+        return static_cast<int64_t>(at) - first;
+  if (!hasGaps)
+    return std::nullopt;
+
+  // Counts in nibbles, the narrowest element.
+  std::vector<bool> isElement(2 * memory.size());
+  int64_t size = getBitWidth(view.type) / 4;
+  auto mark = [&](auto &self, unsigned dim, int64_t at) -> void {
+    if (dim == view.rank)
+      std::fill_n(isElement.begin() + at, size, true);
+    for (int64_t i = 0; dim < view.rank && i < view.shape[dim]; ++i)
+      self(self, dim + 1, at + i * view.strides[dim] * size);
+  };
+  if (!view.isEmpty())
+    mark(mark, 0, 2 * first);
+  for (size_t at = 0; at < isElement.size(); ++at)
+    if (!isElement[at] &&
+        ((memory[at / 2] ^ before.memory[at / 2]) >> at % 2 * 4 & 0xF) != 0)
+      return static_cast<int64_t>(at / 2) - first;
   return std::nullopt;
 }
 

@@ -20,6 +20,10 @@ Each ARGUMENT of the kernel, in order, is one of:
   inout:FILE.npy      an array that is saved back
   out:FILE.npy:SHAPE  a new array, with a shape such as 64x32
   random:SHAPE        seeded random values, which are not saved
+  random:SHAPE:STRIDES[+OFFSET]
+                      the same in a view, such as random:64x32:40,1+3
+  PART:FILE.safetensors[:NAME]
+                      the codes, scales, zeros or permutation of a saved weight
   a number
 
 Element types are never converted. Pass bf16 as the bits in a uint16 array, fp8

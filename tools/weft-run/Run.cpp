@@ -5,10 +5,10 @@
 #include "Bundle/CallCheck.h"
 #include "DeviceRun.h"
 #include "Input.h"
+#include "Runtime/Timing.h"
 
 #include <algorithm>
 #include <chrono>
-#include <iomanip>
 #include <iostream>
 
 namespace weft::run {
@@ -21,23 +21,10 @@ double getSecondsSince(Clock::time_point start) {
 }
 
 Status printMedian(const std::function<Result<double>()> &timeOnce) {
-  constexpr size_t kMinRuns = 5, kMaxRuns = 1001;
-  constexpr double kBudgetSeconds = 0.5;
-  std::vector<double> seconds;
-  Clock::time_point start = Clock::now();
-  while (
-      seconds.size() < kMinRuns ||
-      (seconds.size() < kMaxRuns && getSecondsSince(start) < kBudgetSeconds)) {
-    Result<double> once = timeOnce();
-    if (!once)
-      return once.error();
-    seconds.push_back(*once);
-  }
-  std::ranges::sort(seconds);
-  double median =
-      (seconds[seconds.size() / 2] + seconds[(seconds.size() - 1) / 2]) / 2;
-  std::cout << "median " << std::fixed << std::setprecision(4) << median * 1e3
-            << " ms over " << seconds.size() << " runs\n";
+  Result<std::string> median = runtime::describeMedian(timeOnce);
+  if (!median)
+    return median.error();
+  std::cout << *median << '\n';
   return {};
 }
 
@@ -105,7 +92,9 @@ private:
                  ? Status()
                  : opened.error();
     device = std::move(*opened);
-    if (!guards)
+    // For source, the target `vulkan` is the device at hand.
+    if (!guards ||
+        (options.target == "vulkan" && device->getInfo().api == Api::Vulkan))
       if (Status status =
               loadGuards(std::string(getDefaultTarget(device->getInfo())));
           !status)

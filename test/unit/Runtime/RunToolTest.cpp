@@ -30,6 +30,20 @@ TEST(RunTool, NoticesStrayWrites) {
   EXPECT_TRUE(failsWith(checkAfterWriting(0, 0), "changed argument 0 ('x')"));
 }
 
+TEST(RunTool, NoticesWritesBetweenElements) {
+  // Elements 0, 1 and 2 are at bytes 0, -4 and -8.
+  run::HostArray before = *run::HostArray::createStrided(
+      ElementType::I16, std::array<int64_t, 1>{3}, std::array<int64_t, 1>{-2},
+      1);
+  for (int64_t byte = -10; byte < 4; ++byte) {
+    run::HostArray after = before;
+    after.getMemory()[after.getRelativeView().address + byte] ^= 1;
+    bool isElement = byte >= -8 && byte < 2 && (byte & 3) < 2;
+    EXPECT_EQ(after.findStrayWrite(before),
+              isElement ? std::nullopt : std::optional(byte));
+  }
+}
+
 TEST(RunTool, PacksFourBitIntegers) {
   std::string path =
       testing::TempDir() + "weft-nibbles-" + std::to_string(getpid()) + ".npy";
