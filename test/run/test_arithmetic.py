@@ -9,6 +9,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from arithmetic_cases import COUNT, FLOATS, INTEGERS, make_cases, round_to, width_of
+from harness import AMPERE
 
 DEVICES = [
     pytest.param(device, marks=getattr(pytest.mark, device)) for device in ["vulkan", "cuda"]
@@ -82,14 +83,14 @@ def write_kernel(type_, cases):
     return counts
 
 
-def evaluate(device, type_, inputs, cases):
+def evaluate(flags, type_, inputs, cases):
     """The bits of each case's result."""
     counts = write_kernel(type_, cases)
     for name, values in zip("abc", inputs, strict=True):
         np.save(name, encode(values, type_).reshape(ROWS, 2))
     arguments = [f"in:{name}.npy" for name in "abc"]
     arguments += [f"out:out{width}.npy:{count * ROWS}x2" for width, count in counts.items()]
-    run("weft-run", "kernel.mlir", "--device", device, *arguments)
+    run("weft-run", "kernel.mlir", *flags, *arguments)
     outputs = {width: iter(np.load(f"out{width}.npy").reshape(-1, COUNT)) for width in counts}
     return [next(outputs[stored_width(case.type_)]) for case in cases]
 
@@ -142,11 +143,12 @@ def find_error(case, bits, type_, inputs, may_flush):
 
 
 @pytest.mark.parametrize("type_", TYPES)
-@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("device", [*DEVICES, AMPERE])
 def test_ops_match_numpy(device, type_):
     vulkan = device == "vulkan"
+    flags = ["--target" if device == "sm_80" else "--device", device]
     inputs, cases = make_cases(type_, vulkan)
-    results = zip(cases, evaluate(device, type_, inputs, cases), strict=True)
+    results = zip(cases, evaluate(flags, type_, inputs, cases), strict=True)
     errors = [find_error(case, bits, type_, inputs, may_flush=vulkan) for case, bits in results]
     assert not any(errors), "\n".join(filter(None, errors))
 

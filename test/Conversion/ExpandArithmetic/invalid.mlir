@@ -16,7 +16,7 @@ tile.kernel @double(%x: f64) {
 // -----
 
 tile.kernel @odd_width(%x: i32) {
-  // expected-error @+1 {{'arith.extsi' op works on 'i128', but devices compute with i1, i8,}}
+  // expected-error @+1 {{'arith.extsi' op works on 'i128', but devices compute with i1, i4, i8,}}
   %y = arith.extsi %x : i32 to i128
 }
 
