@@ -1,0 +1,1 @@
+"""Generates kernels, compares each with the CPU reference, and shrinks those that differ."""
