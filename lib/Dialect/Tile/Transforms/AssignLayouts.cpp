@@ -1,6 +1,6 @@
+#include "Dialect/Tile/Analysis/Contiguity.h"
 #include "Dialect/Tile/Analysis/Distributions.h"
 #include "Dialect/Tile/Analysis/Launch.h"
-#include "Dialect/Tile/Analysis/Memory.h"
 #include "Dialect/Tile/Transforms/Passes.h"
 #include "Dialect/Tile/Transforms/Rearranging.h"
 #include "Dialect/Tile/Transforms/Reloading.h"
@@ -82,11 +82,7 @@ struct GlobalAccess {
     return reads() ? op->getResult(0) : op->getOperand(0);
   }
   ShapedType getType() const { return cast<ShapedType>(getTile().getType()); }
-  int64_t getElementBits() const {
-    return getType().getElementType().isInteger(4)
-               ? 4
-               : 8 * getElementBytes(getType());
-  }
+  int64_t getElementBits() const { return tile::getElementBits(getType()); }
 };
 
 class LayoutAssigner {
@@ -164,27 +160,6 @@ int64_t LayoutAssigner::getRunLength(ArrayRef<int64_t> shape,
   return std::min(widest, static_cast<int64_t>(llvm::bit_ceil(share)));
 }
 
-/// Nothing unless `op` accesses a tile in an argument.
-static std::optional<Contiguity> getTileContiguity(Operation *op) {
-  if (!isa<LoadOp, StoreOp, GatherOp, ScatterOp, AtomicOp>(op))
-    return std::nullopt;
-  bool reads = isa<LoadOp, GatherOp>(op);
-  Value memory = op->getOperand(reads ? 0 : 1);
-  ArrayRef<int64_t> shape =
-      getShapeOf((reads ? op->getResult(0) : op->getOperand(0)).getType());
-  if (shape.empty() || isShared(memory.getType()))
-    return std::nullopt;
-  if (std::optional<TileTransfer> transfer = asTransfer(op))
-    return getContiguity(memory, transfer->indices, shape);
-  // An atomic updates one element, so neighbouring threads take neighbours.
-  if (auto atomic = dyn_cast<AtomicOp>(op); atomic && !atomic.isScattered())
-    return Contiguity{getContiguity(memory, atomic.getIndices(), shape).dim, 1};
-  int dim = static_cast<int>(shape.size()) - 1;
-  while (dim > 0 && shape[dim] == 1)
-    --dim;
-  return Contiguity{dim, 1};
-}
-
 void LayoutAssigner::anchorMemory() {
   kernel.walk([&](Operation *op) {
     if (auto copy = dyn_cast<CopyOp>(op); copy && !copy.getDistribution()) {
@@ -195,11 +170,14 @@ void LayoutAssigner::anchorMemory() {
           op->getContext(),
           Distribution::blocked(shape, source.dim, source.width, threads)));
     }
-    if (std::optional<Contiguity> contiguity = getTileContiguity(op)) {
-      GlobalAccess &access = accesses.emplace_back(op, *contiguity);
-      access.contiguity.width =
-          getRunLength(access.getType().getShape(), contiguity->width);
-    }
+    std::optional<TileTransfer> access = asAccess(op);
+    if (!access || !isa<TensorType>(access->tile.getType()) ||
+        isShared(access->memory.getType()))
+      return;
+    Contiguity contiguity = getContiguity(op);
+    contiguity.width =
+        getRunLength(getShapeOf(access->tile.getType()), contiguity.width);
+    accesses.push_back({op, contiguity});
   });
 
   // The largest tiles choose first, so that broadcasts follow their results.

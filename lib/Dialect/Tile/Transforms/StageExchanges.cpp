@@ -1,5 +1,6 @@
 #include "Dialect/Tile/Analysis/Memory.h"
 #include "Dialect/Tile/Analysis/SharedLayout.h"
+#include "Dialect/Tile/Transforms/AtomicResults.h"
 #include "Dialect/Tile/Transforms/Coordinates.h"
 #include "Dialect/Tile/Transforms/Numbers.h"
 #include "Dialect/Tile/Transforms/Passes.h"
@@ -129,7 +130,10 @@ Value ExchangeStager::passThrough(ArrayRef<int64_t> shape,
     lastSmallRead = nullptr;
   bool fillsEarly = lastSmallRead && isa<RedistributeOp>(op) &&
                     isDefinedBefore(op->getOperand(0), lastSmallRead);
-  builder.setInsertionPoint(lastSmallRead ? lastSmallRead : op);
+  if (fillsEarly)
+    builder.setInsertionPointAfterValue(lastSmallRead->getOperand(0));
+  else if (lastSmallRead)
+    builder.setInsertionPoint(lastSmallRead);
   auto buffer = AllocOp::create(builder, band, stored);
   buffer->setAttr(kExchangeAttr, builder.getUnitAttr());
   builder.setInsertionPoint(fillsEarly ? lastSmallRead : op);
@@ -223,6 +227,7 @@ struct StageExchangesPass : impl::TileStageExchangesBase<StageExchangesPass> {
     FailureOr<Target> target = getTarget(kernel);
     if (failed(target))
       return signalPassFailure();
+    shareAtomicResults(kernel);
     SmallVector<Operation *> changes;
     llvm::SmallDenseSet<int64_t> widths;
     kernel.walk([&](Operation *op) {
