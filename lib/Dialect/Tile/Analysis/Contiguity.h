@@ -7,8 +7,7 @@
 
 namespace weft::tile {
 
-/// Bits that an element takes in an argument. In shared memory it takes whole
-/// bytes.
+/// Bits that an element takes in an argument.
 int64_t getElementBits(mlir::Type type);
 
 /// For a load, store, gather, scatter or atomic.

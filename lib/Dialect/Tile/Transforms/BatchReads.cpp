@@ -1,7 +1,9 @@
-// A back end schedules loads early only within a basic block. A branch that
-// consumes one read would make the next wait out a second latency.
+// A back end schedules loads early only within a basic block. A branch or
+// barrier that waits for one read would make the next wait out a second
+// latency.
 
 #include "Dialect/Tile/Transforms/Passes.h"
+#include "weft/Dialect/Tile/IR/ScheduledOps.h"
 #include "weft/Dialect/Tile/IR/ThreadOps.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -16,9 +18,19 @@ namespace weft::tile {
 /// More reads in flight would cost more in registers than they gain.
 constexpr int64_t kMaxBatchWords = 64;
 
-static bool onlyReads(Operation *scope) {
-  auto check = [](Operation *op) {
-    return WalkResult(success(isa<scf::IfOp, ReadOp>(op) || isPure(op)));
+/// Whether a read of an argument may move above `scope`. Barriers order it with
+/// nothing until the kernel has written an argument; `isEarly` says it has not.
+static bool canPass(Operation *scope, bool isEarly) {
+  auto check = [&](Operation *op) {
+    auto write = dyn_cast<WriteOp>(op);
+    bool isExchange =
+        isa<AllocOp, BarrierOp, ReadMatrixOp, WriteMatrixOp>(op) ||
+        (write && isShared(write.getMemory().getType()));
+    // A product has no registers to spare.
+    return WalkResult(
+        success(isa<scf::IfOp, ReadOp>(op) ||
+                (isMemoryEffectFree(op) && !isa<ThreadMmaOp>(op)) ||
+                (isExchange && isEarly)));
   };
   return !scope->walk(check).wasInterrupted();
 }
@@ -27,13 +39,15 @@ namespace {
 /// Reads with nothing but arithmetic between them.
 class Batch {
 public:
+  /// For an op that reads may move above.
   void visit(Operation *op);
 
 private:
   bool liftOperands(Operation *op);
 
   int64_t words = 0;
-  /// The first branch after the batch, and all that has stayed from there on.
+  /// The first branch or effect after the batch, and all that has stayed from
+  /// there on.
   Operation *end = nullptr;
   DenseSet<Operation *> later;
 };
@@ -45,7 +59,7 @@ bool Batch::liftOperands(Operation *op) {
     Operation *source = operand.getDefiningOp();
     if (!later.contains(source))
       continue;
-    if (source->getNumRegions() != 0 || !isPure(source) ||
+    if (source->getNumRegions() != 0 || !isMemoryEffectFree(source) ||
         !liftOperands(source))
       return false;
     source->moveBefore(end);
@@ -66,22 +80,31 @@ void Batch::visit(Operation *op) {
     words += own;
     return;
   }
-  if (!onlyReads(op))
-    *this = {};
-  else if (!end && words > 0 && isa<scf::IfOp>(op))
+  if (!end && words > 0 && (isa<scf::IfOp>(op) || !isMemoryEffectFree(op)))
     end = op;
   if (end)
     later.insert(op);
 }
 
+static void batchReads(Block &block, bool isEarly) {
+  Batch batch;
+  for (Operation &op : llvm::make_early_inc_range(block)) {
+    for (Region &region : op.getRegions())
+      for (Block &inner : region)
+        batchReads(inner, isEarly && isa<scf::IfOp>(op));
+    if (canPass(&op, isEarly)) {
+      batch.visit(&op);
+    } else {
+      batch = {};
+      isEarly = false;
+    }
+  }
+}
+
 namespace {
 struct BatchReadsPass : impl::TileBatchReadsBase<BatchReadsPass> {
   void runOnOperation() override {
-    getOperation().walk([](Block *block) {
-      Batch batch;
-      for (Operation &op : llvm::make_early_inc_range(*block))
-        batch.visit(&op);
-    });
+    batchReads(*getOperation().getBody(), /*isEarly=*/true);
   }
 };
 } // namespace

@@ -157,8 +157,9 @@ VariantList::VariantList(KernelOp kernel, const Target &target)
     if (array.isMinor && !array.dims.empty() && isIdle(array.dims.front()))
       array.dims.clear();
     llvm::erase_if(array.dims, isIdle);
-    std::ranges::stable_partition(
-        array.dims, [&](int64_t dim) { return dim == array.fastestDim; });
+    if (auto *best = llvm::find(array.dims, array.fastestDim);
+        best != array.dims.end())
+      std::rotate(array.dims.begin(), best, best + 1);
   }
 }
 

@@ -31,3 +31,21 @@ tile.kernel @past_a_branch(%x: !array, %y: !array, %i: index, %odd: i1) {
   }
   %d = tile.read %x[%i : index] : !array -> i32
 }
+
+// CHECK-LABEL: @past_a_barrier
+// CHECK-NEXT: tile.read %x
+// CHECK-NEXT: tile.read %y
+// CHECK-NEXT: tile.barrier
+// This barrier shows the write to the read.
+// CHECK: tile.read %y
+// CHECK-NEXT: tile.barrier
+// CHECK-NEXT: tile.read %x
+tile.kernel @past_a_barrier(%x: !array, %y: !array, %i: index) {
+  %a = tile.read %x[%i : index] : !array -> i32
+  tile.barrier
+  %b = tile.read %y[%i : index] : !array -> i32
+  tile.write %b, %x[%i : index] : i32, !array
+  %c = tile.read %y[%i : index] : !array -> i32
+  tile.barrier
+  %d = tile.read %x[%i : index] : !array -> i32
+}

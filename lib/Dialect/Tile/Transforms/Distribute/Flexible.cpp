@@ -1,6 +1,6 @@
 // A *granule* is an aligned block of memory of the size of a run. A load first
 // reads the granule in which each run starts, which for a dense array is the
-// run itself. Everything else is behind one branch that all threads take alike.
+// run itself. Everything else is behind branches that all threads take alike.
 // Only granules that hold an element of the array are ever read.
 
 #include "Dialect/Tile/Transforms/Distribute/Flexible.h"
@@ -19,6 +19,10 @@ using namespace mlir;
 namespace weft::tile {
 
 constexpr int64_t kWordBits = 32;
+
+static Int endsInsideRun(const EdgeMasks &masks, const TileAccess &access) {
+  return less(0, masks.getEnd(access.dim) % access.width);
+}
 
 namespace {
 class FlexibleLoad {
@@ -267,15 +271,17 @@ void FlexibleLoad::emit(Elements &result) {
           word = arith::SelectOp::create(builder, isInside, word, zero);
     return words;
   };
-  auto repair = [&] {
-    Elements words = branch(builder, walks, realignAll, repeatAll);
+  Elements whole = branch(
+      builder, holds(isUnit && isAligned), [&] { return granules; },
+      [&] { return branch(builder, walks, realignAll, repeatAll); });
+  auto padAll = [&] {
+    Elements words = whole;
     for (const Run &run : runs)
       padTail(run, partOf(words, run));
     return words;
   };
-  Int isDense = both(holds(isUnit && isAligned),
-                     equal(masks.getEnd(access.dim) % access.width, 0));
-  Elements words = branch(builder, isDense, [&] { return granules; }, repair);
+  Elements words = branch(builder, endsInsideRun(masks, access), padAll,
+                          [&] { return whole; });
 
   for (const Run &run : runs) {
     MutableArrayRef<Value> own = partOf(words, run);
@@ -326,7 +332,7 @@ void storeFlexibly(Distributor &state, const TileTransfer &transfer,
     }
     return Elements();
   };
-  branch(builder, less(0, masks.getEnd(access.dim) % access.width), writeTails,
+  branch(builder, endsInsideRun(masks, access), writeTails,
          [] { return Elements(); });
 }
 

@@ -35,92 +35,52 @@ static Value getBinding(Distributor &state, Value memory) {
   return state.getScalar(isShared(memory.getType()) ? memory : getRoot(memory));
 }
 
-/// The bits from one element to the next.
-static int64_t getPitch(Value memory) {
-  return isShared(memory.getType()) ? 8 * getElementBytes(memory.getType())
-                                    : getElementBits(memory.getType());
-}
-
 static Value resize(ImplicitLocOpBuilder &builder, Value integer, Type type) {
   return convertNumber(builder, integer, type, /*isUnsigned=*/true);
 }
 
-static Elements readSubBytes(Distributor &state, Value memory, Value address,
-                             int64_t count, Value mask) {
-  ImplicitLocOpBuilder &builder = state.builder;
-  int64_t pitch = getPitch(memory);
-  Int place(builder, address);
-  bool isHalfByte = count * pitch < 8;
-  Elements words = toElements(
-      builder,
-      ReadOp::create(
-          builder, getBitsType(builder, llvm::divideCeil(count * pitch, 8)),
-          getBinding(state, memory),
-          isHalfByte ? shiftRightSigned(place, 1).asIndex(builder) : address,
-          mask));
-  return llvm::map_to_vector(llvm::seq(count), [&](int64_t lane) {
-    Value word =
-        resize(builder, words[lane * pitch / kWordBits], builder.getI32Type());
-    Int shift = isHalfByte ? (place.toI32() & 1) * pitch
-                           : Int(lane * pitch % kWordBits);
-    return resize(
-        builder,
-        builder.createOrFold<arith::ShRUIOp>(word, shift.asI32(builder)),
-        getElementTypeOrSelf(memory));
-  });
+static Value readNibble(ImplicitLocOpBuilder &builder, Value binding,
+                        const Int &address, Value mask) {
+  Value byte =
+      ReadOp::create(builder, builder.getI8Type(), binding,
+                     shiftRightSigned(address, 1).asIndex(builder), mask);
+  Value word = resize(builder, byte, builder.getI32Type());
+  Value shift = ((address.toI32() & 1) * 4).asI32(builder);
+  return resize(builder, builder.createOrFold<arith::ShRUIOp>(word, shift),
+                builder.getI4Type());
 }
 
 Elements readRun(Distributor &state, Value memory, Value address, int64_t count,
                  const Int &mask, Value padding) {
   ImplicitLocOpBuilder &builder = state.builder;
   Type element = getElementTypeOrSelf(memory);
+  Value binding = getBinding(state, memory);
   Value isInside = mask.asMask(builder);
+  int64_t bytes = count * getElementBits(element) / 8;
   Elements elements =
-      getElementBits(element) < 8
-          ? readSubBytes(state, memory, address, count, isInside)
-          : fromBits(builder,
-                     ReadOp::create(
-                         builder,
-                         getBitsType(builder, count * getElementBytes(element)),
-                         getBinding(state, memory), address, isInside),
-                     element);
+      bytes == 0 ? Elements{readNibble(builder, binding, Int(builder, address),
+                                       isInside)}
+                 : fromBits(builder,
+                            ReadOp::create(builder, getBitsType(builder, bytes),
+                                           binding, address, isInside),
+                            element);
   if (isInside && padding)
     for (Value &loaded : elements)
       loaded = arith::SelectOp::create(builder, isInside, loaded, padding);
   return elements;
 }
 
-static Value packSubBytes(ImplicitLocOpBuilder &builder,
-                          ArrayRef<Value> elements, int64_t pitch) {
-  int64_t bits = llvm::size(elements) * pitch;
-  Ints words(llvm::divideCeil(bits, kWordBits));
-  for (int64_t lane : llvm::seq<int64_t>(elements.size())) {
-    Int &word = words[lane * pitch / kWordBits];
-    word = word |
-           Int(builder, resize(builder, elements[lane], builder.getI32Type()))
-               << (lane * pitch % kWordBits);
-  }
-  Type type = builder.getIntegerType(std::min(bits, kWordBits));
-  return toBits(builder, llvm::map_to_vector(words, [&](const Int &word) {
-                  return resize(builder, word.asI32(builder), type);
-                }));
-}
-
 void writeRun(Distributor &state, Value memory, Value address,
               ArrayRef<Value> elements, const Int &mask) {
-  ImplicitLocOpBuilder &builder = state.builder;
-  int64_t pitch = getPitch(memory);
   // Another thread may be writing the other half of the byte.
-  if (llvm::size(elements) * pitch < 8) {
+  if (llvm::size(elements) * getElementBits(memory.getType()) < 8) {
     updateElement(state, memory, address, AtomicRMWKind::assign,
                   elements.front(), mask);
     return;
   }
-  Value bits = getElementBits(memory.getType()) < 8
-                   ? packSubBytes(builder, elements, pitch)
-                   : toBits(builder, elements);
-  WriteOp::create(builder, bits, getBinding(state, memory), address,
-                  mask.asMask(builder));
+  Value bits = toBits(state.builder, elements);
+  WriteOp::create(state.builder, bits, getBinding(state, memory), address,
+                  mask.asMask(state.builder));
 }
 
 namespace {

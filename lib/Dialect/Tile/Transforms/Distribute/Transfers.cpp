@@ -174,10 +174,6 @@ LogicalResult distribute(Distributor &state, CopyOp op) {
   std::optional<SharedUse> use = getSharedUse(op, state.target);
   if (!use || use->distribution.threadCount() != state.threads)
     return emitMismatch(op);
-  if (getElementBits(op.getSource().getType()) < 8)
-    return op.emitOpError(
-        "can't copy 4-bit elements, which take a byte each in "
-        "shared memory; load and store them");
   if (!op.getAsync())
     return op.emitOpError("has no commit and wait; run --tile-pipeline first");
   FailureOr<SharedLayout> layout = getPlacedLayout(op, op.getDestination());
