@@ -6,6 +6,7 @@
 #include "Dialect/Tile/Analysis/SharedLayout.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Transforms/RegionUtils.h"
 
 using namespace mlir;
 
@@ -56,6 +57,22 @@ std::optional<BulkRegion> getBulkRegion(Value memory, ValueRange indices,
   return region;
 }
 
+/// Whether one thread can repeat `scope`, at any time, with the same results.
+static bool isScalarCode(Operation *scope) {
+  auto look = [](Operation *op) {
+    auto load = dyn_cast<LoadOp>(op);
+    bool repeats = load ? !isShared(load.getSource().getType()) &&
+                              !isWritten(getRoot(load.getSource()))
+                        : op->getNumRegions() != 0 || isMemoryEffectFree(op);
+    return repeats && llvm::none_of(llvm::concat<Type>(op->getOperandTypes(),
+                                                       op->getResultTypes()),
+                                    llvm::IsaPred<TensorType>)
+               ? WalkResult::advance()
+               : WalkResult::interrupt();
+  };
+  return !scope->walk(look).wasInterrupted();
+}
+
 LogicalResult ScalarSlice::add(Operation *op, ValueRange operands) {
   SmallVector<Value> work(operands);
   auto addEnclosing = [&](Operation *inner) {
@@ -81,6 +98,18 @@ LogicalResult ScalarSlice::add(Operation *op, ValueRange operands) {
     Operation *owner = isa<OpResult>(value)
                            ? value.getDefiningOp()
                            : value.getParentBlock()->getParentOp();
+    // A search, say, is repeated whole.
+    if (isa<scf::WhileOp>(owner) && isa<OpResult>(value) &&
+        isScalarCode(owner)) {
+      ops.insert(owner);
+      llvm::append_range(work, owner->getOperands());
+      visitUsedValuesDefinedAbove(owner->getRegions(), [&](OpOperand *use) {
+        work.push_back(use->get());
+      });
+      if (!addEnclosing(owner->getParentOp()))
+        return failure();
+      continue;
+    }
     if (isa<TensorType>(value.getType()) || !addEnclosing(owner))
       return failure();
     if (auto loop = dyn_cast<scf::ForOp>(owner);
@@ -95,9 +124,7 @@ LogicalResult ScalarSlice::add(Operation *op, ValueRange operands) {
       work.append(
           {branch.thenYield().getOperand(i), branch.elseYield().getOperand(i)});
     } else if (owner->getNumRegions() == 0) {
-      auto load = dyn_cast<LoadOp>(owner);
-      if (load ? isWritten(getRoot(load.getSource()))
-               : !isMemoryEffectFree(owner))
+      if (!isScalarCode(owner))
         return failure();
       llvm::append_range(work, owner->getOperands());
     }

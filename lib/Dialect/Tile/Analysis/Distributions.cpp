@@ -140,18 +140,4 @@ getMmaDistributions(Operation *product, int64_t threads, const Target &target) {
       repeat(fragments.c, {columns, rows}, c, {{parts}, spare})};
 }
 
-Exchange getExchange(RedistributeOp op, const Target &target) {
-  std::optional<Distribution> from = getDistribution(op.getSource());
-  std::optional<Distribution> to = getDistribution(op);
-  if (!from || !to || from->threadCount() != to->threadCount())
-    return {};
-  Type element = op.getType().getElementType();
-  int64_t bits = element.isIndex() ? 64 : element.getIntOrFloatBitWidth();
-  bool shuffles = target.cheapShuffles && bits >= 8 && bits <= 32 &&
-                  to->threadCount() % target.subgroupSize == 0;
-  return planExchange(*from, *to, op.getType().getShape(),
-                      shuffles ? target.subgroupSize : 1,
-                      shuffles ? 32 / bits : 1);
-}
-
 } // namespace weft::tile

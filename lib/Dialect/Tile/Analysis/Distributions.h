@@ -56,9 +56,6 @@ mlir::FailureOr<MmaDistributions> getMmaDistributions(mlir::Operation *product,
                                                       int64_t threads,
                                                       const Target &target);
 
-/// For a `tile.redistribute` whose two sides are distributed.
-Exchange getExchange(RedistributeOp op, const Target &target);
-
 } // namespace weft::tile
 
 #endif // WEFT_LIB_DIALECT_TILE_ANALYSIS_DISTRIBUTIONS_H

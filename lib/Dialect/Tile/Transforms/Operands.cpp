@@ -100,7 +100,7 @@ void swapOperands(MmaOp mma, const Target &target) {
                     right->getBlock() == mma->getBlock() &&
                     getPlainLoad(mma.getA());
   if (n % instruction->m != 0
-          ? !(isComputed && n > m)
+          ? !(isComputed && n >= m)
           : !isComputed && (m % instruction->m == 0 || m > n))
     return;
 

@@ -5,8 +5,6 @@
 #include "Dialect/Tile/Transforms/Accumulation.h"
 #include "Layout/Fragments.h"
 
-#include "mlir/Analysis/SliceAnalysis.h"
-
 #include <numeric>
 
 using namespace mlir;
@@ -48,18 +46,30 @@ int64_t getTileWords(Type tile) {
                                 4);
 }
 
-/// Whether the result becomes the left operand of another product. It gets
-/// there without leaving its registers if units split only the rows.
-static bool feedsLeftOperand(MmaOp mma) {
-  SetVector<Operation *> derived;
-  getForwardSlice(mma.getOperation(), &derived,
-                  ForwardSliceOptions(isPointwise));
-  derived.insert(mma);
-  return llvm::any_of(derived, [](Operation *op) {
-    return llvm::any_of(op->getUses(), [](OpOperand &use) {
-      return isa<MmaOp>(use.getOwner()) && use.getOperandNumber() == 0;
-    });
+static bool needsWholeRows(Value tile, DenseSet<Operation *> &seen) {
+  return llvm::any_of(tile.getUses(), [&](OpOperand &use) {
+    Operation *user = use.getOwner();
+    if (isa<MmaOp>(user))
+      return use.getOperandNumber() == 0;
+    if (auto reduce = dyn_cast<ReduceOp>(user))
+      return reduce.getDim() == 1;
+    return isPointwise(user) && seen.insert(user).second &&
+           needsWholeRows(user->getResult(0), seen);
   });
+}
+
+/// Whether some product's result is reduced along its rows, or becomes the left
+/// operand of another. It stays in its registers if all products' units split
+/// only the rows.
+static bool keepsRows(KernelOp kernel) {
+  DenseSet<Operation *> seen;
+  return kernel
+      .walk([&](MmaOp mma) {
+        return needsWholeRows(Accumulation(mma).end, seen)
+                   ? WalkResult::interrupt()
+                   : WalkResult::advance();
+      })
+      .wasInterrupted();
 }
 
 namespace {
@@ -93,7 +103,7 @@ arrange(MmaOp mma, const MatrixInstruction *instruction, int64_t threads) {
   int64_t units = threads / unitThreads;
   int64_t m = mma.getType().getDimSize(0);
   int64_t n = mma.getType().getDimSize(1);
-  bool keepRows = instruction && feedsLeftOperand(mma);
+  bool keepRows = instruction && keepsRows(mma->getParentOfType<KernelOp>());
 
   std::optional<Arrangement> best;
   std::tuple<int64_t, bool, int64_t> bestCost;
@@ -229,10 +239,18 @@ MmaPlanAttr choosePlan(MmaOp mma, int64_t threads, bool canStage,
     if (!instruction)
       return MmaPlanAttr::get(mma.getContext(), kFmaInstruction, found->shape,
                               found->units);
-    // Of arrangements that are as good, this one has the fewest units.
-    int64_t spare =
-        threads / instruction->threadCount() / llvm::product_of(found->units);
-    if (int64_t parts = countDepthUnits(mma, *instruction, spare); parts > 1)
+    // Warps that split a few columns would each need the same left operand.
+    constexpr int64_t kFewColumns = 32;
+    int64_t units = threads / instruction->threadCount();
+    int64_t down =
+        std::gcd(units, llvm::divideCeilSigned(mma.getType().getDimSize(0),
+                                               instruction->m));
+    if (down < units && mma.getType().getDimSize(1) <= kFewColumns &&
+        countDepthUnits(mma, *instruction, units / down) == units / down)
+      found->units = {down, 1};
+    if (int64_t parts = countDepthUnits(mma, *instruction,
+                                        units / llvm::product_of(found->units));
+        parts > 1)
       found->units.push_back(parts);
     return MmaPlanAttr::get(mma.getContext(), instruction->name, found->shape,
                             found->units);

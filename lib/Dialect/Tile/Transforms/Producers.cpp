@@ -86,7 +86,7 @@ static void buildProducer(ImplicitLocOpBuilder &builder, Block &block,
   for (Operation &op : block) {
     if (!slice.ops.contains(&op))
       continue;
-    if (op.getNumRegions() != 0)
+    if (isa<scf::ForOp, scf::IfOp>(op))
       repeatControlFlow(builder, &op, slice, feeds, mapping);
     else if (!isa<CopyOp>(op))
       builder.clone(op, mapping);
@@ -113,7 +113,7 @@ static bool mayRunEarly(CopyOp copy) {
   ScalarSlice slice;
   return succeeded(addCopy(slice, copy)) &&
          llvm::all_of(slice.ops, [&](Operation *op) {
-           return op->getNumRegions() != 0 ||
+           return isa<scf::ForOp, scf::IfOp>(op) ||
                   llvm::all_of(getAccesses(op), [&](const Access &access) {
                     auto root = dyn_cast<BlockArgument>(access.root);
                     return !root || kernel.getArgAttr(root.getArgNumber(),

@@ -157,6 +157,17 @@ static std::optional<Expr> chooseBlocks(scf::ForOp loop, int64_t shares,
              1);
 }
 
+/// The accumulator's values in each thread, dead ones included.
+static int64_t countSums(MmaOp mma) {
+  MmaPlanAttr plan = mma.getPlanAttr();
+  int64_t count = getFragments(plan).c.valueCount();
+  for (int dim : {0, 1})
+    count *=
+        llvm::divideCeilSigned(mma.getType().getDimSize(dim),
+                               plan.getShape()[dim] * plan.getUnits()[dim]);
+  return count;
+}
+
 static void narrowStore(StoreOp store, int64_t tileDim, Value first,
                         Value count) {
   ImplicitLocOpBuilder builder(store.getLoc(), store);
@@ -193,9 +204,8 @@ LogicalResult splitAcrossBlocks(MmaOp mma, int64_t threads,
       llvm::divideCeilSigned(mma.getType().getDimSize(0), kShareGranule);
   std::optional<Expr> count =
       pin ? Expr(pin.getInt()) : chooseBlocks(sums.loop, shares, target);
-  FailureOr<MmaDistributions> tiles = getMmaDistributions(mma, threads, target);
-  if (failed(tiles) || !count || *count == Expr(1))
-    return success(succeeded(tiles));
+  if (!count || *count == Expr(1))
+    return success();
   kernel->setAttr(kClusterAttr,
                   StringAttr::get(mma.getContext(), count->str()));
 
@@ -218,9 +228,9 @@ LogicalResult splitAcrossBlocks(MmaOp mma, int64_t threads,
       getOnDevice(builder, ceilDiv(Expr(shares), *count)) * kShareGranule;
   Value first = (rank * share).asIndex(builder);
   Value rows = share.asIndex(builder);
-  Value buffer = AllocOp::create(
-      builder, ArrayRef<int64_t>(tiles->c.valueCount() * threads),
-      builder.getI32Type());
+  Value buffer =
+      AllocOp::create(builder, ArrayRef<int64_t>(countSums(mma) * threads),
+                      builder.getI32Type());
   auto total = ClusterSumOp::create(builder, sums.end, buffer,
                                     blocks.asIndex(builder), first, rows);
   sums.end.replaceAllUsesExcept(total, total);

@@ -198,6 +198,38 @@ void stageOperands(MmaOp mma, const Target &target) {
       operand.getDefiningOp()->erase();
 }
 
+/// Whether `tile` is made of sums that come transposed from their product.
+static bool isTransposedSum(Value tile) {
+  constexpr int kMaxOps = 32;
+  SmallVector<Value> work{tile};
+  for (int budget = kMaxOps; budget > 0 && !work.empty(); --budget) {
+    Operation *op = work.pop_back_val().getDefiningOp();
+    if (auto transpose = dyn_cast_if_present<TransposeOp>(op)) {
+      if (Operation *source = transpose.getSource().getDefiningOp();
+          source && holds<GroupMmaOp, MmaWaitOp>(source))
+        return true;
+    } else if (op && isPointwise(op)) {
+      llvm::append_range(work, op->getOperands());
+    }
+  }
+  return false;
+}
+
+/// Each thread has a share of every chunk along the columns of an accumulator.
+static SmallVector<int64_t> chooseChunk(Value tile, int contiguousDim,
+                                        int dim) {
+  ArrayRef<int64_t> shape = getShapeOf(tile.getType());
+  int64_t bytes = getElementBytes(tile.getType());
+  int64_t least = dim == contiguousDim ? 32 / bytes : 8;
+  SmallVector<int64_t> chunk(shape);
+  chunk[dim] = dim == contiguousDim ? 128 / bytes : 128;
+  while (
+      shape[dim] % chunk[dim] != 0 ||
+      (chunk[dim] > least && llvm::product_of(chunk) * bytes > kMaxChunkBytes))
+    chunk[dim] /= 2;
+  return chunk;
+}
+
 int64_t stageResult(StoreOp store, int64_t budget) {
   ArrayRef<int64_t> shape = getShapeOf(store.getValue().getType());
   std::optional<BulkRegion> region =
@@ -218,18 +250,15 @@ int64_t stageResult(StoreOp store, int64_t budget) {
       }))
     return 0;
 
-  int dim =
+  int contiguousDim =
       getContiguity(store.getDestination(), store.getIndices(), shape).dim;
-  int64_t elementBytes = getElementBytes(store.getValue().getType());
-  int64_t width = 128;
-  while (shape[dim] * elementBytes % width != 0 ||
-         (width > 32 && width * shape[1 - dim] > kMaxChunkBytes))
-    width /= 2;
-  SmallVector<int64_t> chunk(shape);
-  chunk[dim] = width / elementBytes;
+  int dim = isTransposedSum(store.getValue()) ? 0 : contiguousDim;
+  SmallVector<int64_t> chunk =
+      chooseChunk(store.getValue(), contiguousDim, dim);
   int64_t chunks = shape[dim] / chunk[dim];
   int64_t stages = std::min<int64_t>(chunks, 2);
-  int64_t bytes = stages * width * shape[1 - dim];
+  int64_t bytes = stages * llvm::product_of(chunk) *
+                  getElementBytes(store.getValue().getType());
   if (bytes > budget)
     return 0;
 
@@ -237,7 +266,7 @@ int64_t stageResult(StoreOp store, int64_t budget) {
       ImplicitLocOpBuilder::atBlockBegin(store.getLoc(), kernel.getBody());
   auto buffer = AllocOp::create(
       builder, chunk, store.getDestination().getType().getElementType());
-  buffer.setContiguousDim(dim);
+  buffer.setContiguousDim(contiguousDim);
   setStageCount(buffer, stages);
   // A block must outlive the engine's reads of its shared memory.
   builder.setInsertionPointToEnd(kernel.getBody());

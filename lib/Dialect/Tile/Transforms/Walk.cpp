@@ -82,12 +82,21 @@ static LogicalResult walk(KernelOp kernel, scf::ForallOp space,
                      min(total, Expr::smCount() * getResidentBlocks(kernel)));
     grid[0] = walkers * *sharing;
     Value end = getOnDevice(builder, total).asIndex(builder);
+    Int stride = getOnDevice(builder, walkers);
+    Value first = block.asIndex(builder);
+    Value step = stride.asIndex(builder);
     auto loop =
-        scf::ForOp::create(builder, block.asIndex(builder), end,
-                           getOnDevice(builder, walkers).asIndex(builder));
+        scf::ForOp::create(builder, first, end, step, Int(0).asIndex(builder));
     loop->setAttr(kWalkAttr, builder.getUnitAttr());
     builder.setInsertionPointToStart(loop.getBody());
+    // Every other full round runs backwards, which evens out tiles whose costs
+    // fall or rise along the way.
+    Int turn(builder, loop.getRegionIterArg(0));
     id = Int(builder, loop.getInductionVar());
+    id = max(id + select(less(Int(builder, end), id - block + stride), 0, turn),
+             0);
+    builder.setInsertionPoint(scf::YieldOp::create(
+        builder, (stride - 1 - block * 2 - turn).asIndex(builder)));
   } else {
     // Tiles past the first axis's limit fold into the second.
     int64_t width =

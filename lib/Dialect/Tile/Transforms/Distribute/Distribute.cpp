@@ -1,5 +1,6 @@
 #include "Dialect/Tile/Analysis/Launch.h"
 #include "Dialect/Tile/Transforms/Distribute/Shapes.h"
+#include "Dialect/Tile/Transforms/Distribute/SplitSums.h"
 #include "Dialect/Tile/Transforms/Passes.h"
 #include "Dialect/Tile/Transforms/PlanProducts.h"
 
@@ -156,9 +157,10 @@ static LogicalResult distributeBlock(Distributor &state, Block &block) {
     state.builder.setLoc(op.getLoc());
     if (failed(TypeSwitch<Operation *, LogicalResult>(&op)
                    .Case<LoadOp, StoreOp, CopyOp, GatherOp, ScatterOp, AtomicOp,
-                         BitcastOp, memref::DimOp, MmaOp, GroupMmaOp,
-                         BroadcastOp, TransposeOp, ReshapeOp, RedistributeOp,
-                         SliceOp, InsertOp, IotaOp, ReduceOp, ScanOp>(
+                         BitcastOp, PartialSumsOp, ClusterSumOp, memref::DimOp,
+                         MmaOp, GroupMmaOp, BroadcastOp, TransposeOp, ReshapeOp,
+                         RedistributeOp, SliceOp, InsertOp, IotaOp, ReduceOp,
+                         ScanOp>(
                        [&](auto known) { return distribute(state, known); })
                    .Default([&](Operation *other) {
                      return distributeOther(state, other);
