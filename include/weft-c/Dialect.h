@@ -34,6 +34,23 @@ MLIR_CAPI_EXPORTED MlirAttribute weftLayoutAttrGet(
     const int64_t *sizes, const int64_t *strides, MlirAttribute swizzle);
 MLIR_CAPI_EXPORTED bool weftAttributeIsALayout(MlirAttribute attribute);
 
+/// `#tile.interleave`. `order` is a layout as `shape:stride` text, or empty for
+/// contiguous columns.
+MLIR_CAPI_EXPORTED MlirAttribute weftInterleaveAttrGet(MlirLocation location,
+                                                       int64_t rowsPerTile,
+                                                       int64_t columns,
+                                                       MlirStringRef order,
+                                                       int64_t bias);
+MLIR_CAPI_EXPORTED bool weftAttributeIsAnInterleave(MlirAttribute attribute);
+MLIR_CAPI_EXPORTED int64_t
+weftInterleaveAttrGetRowsPerTile(MlirAttribute attribute);
+MLIR_CAPI_EXPORTED int64_t
+weftInterleaveAttrGetColumns(MlirAttribute attribute);
+MLIR_CAPI_EXPORTED int64_t weftInterleaveAttrGetBias(MlirAttribute attribute);
+MLIR_CAPI_EXPORTED void
+weftInterleaveAttrPrintOrder(MlirAttribute attribute,
+                             MlirStringCallback callback, void *userData);
+
 /// `#tile.window<rank>`, the layout of the result of a `tile.view`.
 MLIR_CAPI_EXPORTED MlirAttribute weftWindowAttrGet(MlirLocation location,
                                                    unsigned rank);

@@ -1,15 +1,13 @@
 #include "weft-c/Compiler.h"
 
 #include "CAPI/Recovery.h"
+#include "Compiler/SourceFile.h"
 #include "weft/Compiler/Compiler.h"
 
-#include "mlir/Bytecode/BytecodeReader.h"
 #include "mlir/CAPI/IR.h"
 #include "mlir/CAPI/Support.h"
 #include "mlir/IR/Diagnostics.h"
 #include "mlir/IR/Verifier.h"
-#include "mlir/Parser/Parser.h"
-#include "llvm/Support/MemoryBufferRef.h"
 
 using namespace mlir;
 using namespace weft;
@@ -120,41 +118,18 @@ WeftCompilation weftCompileModule(MlirModule module,
   });
 }
 
-/// Whether brackets nest so deeply that parsing could overflow the stack.
-static bool nestsTooDeeply(StringRef text) {
-  constexpr int kMaxDepth = 1024;
-  int depth = 0;
-  while (!text.empty()) {
-    if (text.consume_front("//")) {
-      text = text.drop_until([](char c) { return c == '\n'; });
-    } else if (text.consume_front("\"")) {
-      while (!text.empty() && !text.consume_front("\""))
-        text = text.substr(text.front() == '\\' ? 2 : 1);
-    } else if (!text.consume_front("->") && !text.consume_front(">=")) {
-      if (StringRef("([{<").contains(text.front()) && ++depth > kMaxDepth)
-        return true;
-      if (StringRef(")]}>").contains(text.front()) && depth > 0)
-        --depth;
-      text = text.drop_front();
-    }
-  }
-  return false;
-}
-
 WeftCompilation weftCompileSource(MlirStringRef source, MlirStringRef name,
                                   const WeftCompileOptions *options) {
   return run(options, [&](Compilation &result, const CompileOptions &parsed) {
-    // The copy ends in the null that the lexer needs.
-    std::string text = unwrap(source).str();
-    if (!isBytecode(llvm::MemoryBufferRef(text, "")) && nestsTooDeeply(text))
-      return result.addError("the source's brackets nest too deeply");
     DialectRegistry registry;
     registerDialects(registry);
     MLIRContext context(registry, MLIRContext::Threading::DISABLED);
     context.printOpOnDiagnostic(false);
     ScopedDiagnosticHandler handler(
         &context, [&](Diagnostic &found) { result.add(found); });
-    if (auto module = parseSourceString<ModuleOp>(text, &context, unwrap(name)))
+    llvm::SourceMgr sources;
+    if (auto module =
+            parseModule(unwrap(source), unwrap(name), sources, context))
       result.compile(*module, parsed);
   });
 }

@@ -63,6 +63,43 @@ MlirAttribute weftLayoutAttrGet(MlirLocation location, intptr_t rank,
                                 cast_if_present<SwizzleAttr>(unwrap(swizzle)));
 }
 
+MlirAttribute weftInterleaveAttrGet(MlirLocation location, int64_t rowsPerTile,
+                                    int64_t columns, MlirStringRef order,
+                                    int64_t bias) {
+  std::optional<weft::Layout> layout;
+  if (order.length != 0) {
+    auto parsed = weft::Layout::parse(unwrap(order));
+    if (!parsed)
+      return refuse(location, parsed.error().message);
+    layout = *parsed;
+  }
+  auto interleave = weft::Interleave::get(rowsPerTile, columns, layout, bias);
+  if (!interleave)
+    return refuse(location, interleave.error().message);
+  return wrap(InterleaveAttr::get(loadDialect(location), *interleave));
+}
+
+static weft::Interleave getInterleave(MlirAttribute attribute) {
+  return cast<InterleaveAttr>(unwrap(attribute)).getValue();
+}
+
+int64_t weftInterleaveAttrGetRowsPerTile(MlirAttribute attribute) {
+  return getInterleave(attribute).rowsPerTile();
+}
+
+int64_t weftInterleaveAttrGetColumns(MlirAttribute attribute) {
+  return getInterleave(attribute).columns();
+}
+
+int64_t weftInterleaveAttrGetBias(MlirAttribute attribute) {
+  return getInterleave(attribute).bias();
+}
+
+void weftInterleaveAttrPrintOrder(MlirAttribute attribute,
+                                  MlirStringCallback callback, void *userData) {
+  callback(wrap(StringRef(getInterleave(attribute).order().str())), userData);
+}
+
 MlirAttribute weftWindowAttrGet(MlirLocation location, unsigned rank) {
   return wrap(WindowAttr::get(loadDialect(location), rank));
 }
@@ -92,6 +129,10 @@ bool weftAttributeIsASwizzle(MlirAttribute attribute) {
 
 bool weftAttributeIsALayout(MlirAttribute attribute) {
   return isa_and_present<LayoutAttr>(unwrap(attribute));
+}
+
+bool weftAttributeIsAnInterleave(MlirAttribute attribute) {
+  return isa_and_present<InterleaveAttr>(unwrap(attribute));
 }
 
 bool weftAttributeIsAWindow(MlirAttribute attribute) {

@@ -1,1 +1,2 @@
-weft_mlir_library(WeftCompiler LINK WeftExpandArithmetic WeftTileToNVVM WeftTileToSPIRV WeftTileTransforms)
+weft_mlir_library(WeftCompiler
+  LINK WeftExpandArithmetic WeftLinalgToTile WeftTileToNVVM WeftTileToSPIRV WeftTileTransforms)

@@ -3,21 +3,31 @@
 #include "Bundle/Serialization.h"
 #include "Bundle/Verifier.h"
 #include "Compiler/Pipelines.h"
+#include "Compiler/Programs.h"
 #include "Compiler/Reflection.h"
 #include "Compiler/Report.h"
+#include "Conversion/LinalgToTile/LinalgToTile.h"
 #include "Conversion/TileToNVVM/TileToNVVM.h"
 #include "Conversion/TileToSPIRV/TileToSPIRV.h"
 #include "Dialect/Tile/Analysis/IndexRange.h"
 #include "Dialect/Tile/Analysis/Launch.h"
 #include "Dialect/Tile/Analysis/Signature.h"
+#include "Dialect/Tile/Transforms/Variants.h"
+#include "weft/Dialect/Tile/IR/ProgramOps.h"
 
 #include "mlir/Bytecode/BytecodeWriter.h"
 #include "mlir/IR/Verifier.h"
+#include "llvm/ADT/StringSet.h"
 
 using namespace mlir;
 using namespace weft::tile;
 
 namespace weft {
+
+/// Before the placements of a call that only the general variant takes.
+/// Python's launcher asks for such a variant; a program's is just the general
+/// one.
+constexpr StringLiteral kFitPrefix = "fit:";
 
 static bool isRawCode(Output output) {
   return output != Output::Bundle && output != Output::Guards &&
@@ -33,6 +43,20 @@ static LogicalResult run(ModuleOp module,
 }
 
 namespace {
+/// A kernel or a program of the bundle.
+struct Entry {
+  Location loc;
+  Signature signature;
+  std::optional<ProgramPlan> program;
+};
+
+/// A variant of a kernel, which is compiled at most once.
+struct Candidate {
+  /// Null once `variant` has its launches.
+  KernelOp code;
+  Variant variant;
+};
+
 class Compilation {
 public:
   Compilation(CompileOptions options, Target target)
@@ -41,78 +65,183 @@ public:
   FailureOr<std::string> compile(ModuleOp source);
 
 private:
-  LogicalResult selectKernels(ModuleOp module);
-  FailureOr<SmallVector<KernelOp>> selectVariants(ModuleOp module,
-                                                  StringRef kernel);
-  LogicalResult addVariant(KernelOp code, Kernel &kernel);
+  FailureOr<SmallVector<Operation *>> selectEntries(ModuleOp module);
+  FailureOr<Entry> describe(Operation *op);
+  LogicalResult findCandidates(ModuleOp module);
+  FailureOr<SmallVector<size_t>> selectVariants(const Entry &entry,
+                                                size_t count);
+  FailureOr<Kernel> build(const Entry &entry);
+  LogicalResult addLaunches(Candidate &candidate);
 
   CompileOptions options;
   Target target;
+  /// By the name of the kernel.
+  llvm::StringMap<std::vector<Candidate>> candidates;
   std::string report;
 };
 } // namespace
 
-/// Leaves in `module` only the kernels that were asked for.
-LogicalResult Compilation::selectKernels(ModuleOp module) {
-  SmallVector<StringRef> names;
-  for (Operation &op : llvm::make_early_inc_range(*module.getBody())) {
-    auto kernel = dyn_cast<KernelOp>(op);
-    if (!kernel)
-      return op.emitOpError("is not a 'tile.kernel', which is all that a "
-                            "module to compile may hold");
-    if (kernel->hasAttr(kVariantOfAttr))
+static StringRef getNameOf(Operation *op) {
+  return SymbolTable::getSymbolName(op).getValue();
+}
+
+static std::string listNames(auto &&ops) {
+  return llvm::join(llvm::map_range(ops, getNameOf), ", ");
+}
+
+/// Leaves in `module` only what was asked for, and what that launches.
+FailureOr<SmallVector<Operation *>>
+Compilation::selectEntries(ModuleOp module) {
+  for (Operation &op : *module.getBody()) {
+    if (!isa<KernelOp, ProgramOp>(op))
+      return op.emitOpError("is not a 'tile.kernel', 'tile.program' or "
+                            "'func.func', which is all that a module to "
+                            "compile may hold");
+    if (op.hasAttr(kVariantOfAttr))
       return emitError(
           op.getLoc(),
           "this kernel is a pass's output; compile the portable kernel");
-    names.push_back(kernel.getSymName());
-    if (!options.kernel.empty() && names.back() != options.kernel)
-      kernel.erase();
   }
-  if (names.empty())
-    return emitError(module.getLoc(), "there is no 'tile.kernel' to compile");
-  if (module.getBody()->empty())
-    return emitError(module.getLoc())
-           << "there is no kernel '" << options.kernel << "'; choose one of "
-           << llvm::join(names, ", ");
-  if (isRawCode(options.output) && !llvm::hasSingleElement(*module.getBody()))
+  SmallVector<Operation *> entries = getEntryPoints(module);
+  if (entries.empty())
+    return emitError(
+        module.getLoc(),
+        "there is no 'tile.kernel' to compile, and no 'func.func'");
+  if (!options.kernel.empty()) {
+    Operation *chosen = module.lookupSymbol(options.kernel);
+    if (!chosen)
+      return emitError(module.getLoc())
+             << "there is no kernel '" << options.kernel << "'; choose one of "
+             << listNames(entries);
+    entries = {chosen};
+    llvm::StringSet<> needed;
+    needed.insert(options.kernel);
+    chosen->walk([&](LaunchOp launch) { needed.insert(launch.getKernel()); });
+    for (Operation &op : llvm::make_early_inc_range(*module.getBody()))
+      if (!needed.contains(getNameOf(&op)))
+        op.erase();
+  }
+  if (isRawCode(options.output) &&
+      (entries.size() > 1 || isa<ProgramOp>(entries.front())))
     return emitError(module.getLoc())
            << "raw code holds one kernel; choose one of "
-           << llvm::join(names, ", ");
+           << listNames(module.getOps<KernelOp>());
+  return entries;
+}
+
+FailureOr<Entry> Compilation::describe(Operation *op) {
+  if (auto kernel = dyn_cast<KernelOp>(op)) {
+    FailureOr<Signature> signature = getSignature(kernel);
+    if (failed(signature))
+      return failure();
+    llvm::append_range(signature->requirements,
+                       getIndexRequirements(kernel, target));
+    return Entry{op->getLoc(), *signature};
+  }
+  FailureOr<ProgramPlan> plan = getProgramPlan(op);
+  if (failed(plan))
+    return failure();
+  if (plan->steps.size() > kMaxLaunches)
+    return emitError(op->getLoc())
+           << "'" << getNameOf(op) << "' needs " << plan->steps.size()
+           << " launches, past the limit of " << kMaxLaunches
+           << "; split it into several";
+  if (Status valid = verifyBundle({.kernels = {{plan->signature}}}); !valid)
+    return emitError(op->getLoc()) << valid.error().message;
+  auto module = op->getParentOfType<ModuleOp>();
+  for (const ProgramPlan::Step &step : plan->steps)
+    for (const auto &[condition, message] : getIndexRequirements(
+             module.lookupSymbol<KernelOp>(step.signature.name), target))
+      plan->signature.requirements.push_back(
+          {step.translate(condition), message});
+  return Entry{op->getLoc(), plan->signature, *plan};
+}
+
+LogicalResult Compilation::findCandidates(ModuleOp module) {
+  bool hasPrograms = !module.getOps<ProgramOp>().empty();
+  for (ProgramOp program :
+       llvm::make_early_inc_range(module.getOps<ProgramOp>()))
+    program.erase();
+  if (failed(run(module, [&](OpPassManager &passes) {
+        addVariantPasses(passes, target.name);
+      })))
+    return failure();
+  for (KernelOp code : module.getOps<KernelOp>()) {
+    if (StringRef placements = options.variant;
+        !hasPrograms && placements.consume_front(kFitPrefix) &&
+        code->getAttrOfType<StringAttr>(kDescriptionAttr) == "general" &&
+        failed(fitVariant(code, placements, target)))
+      return failure();
+    auto getText = [&](StringRef name) {
+      return code->getAttrOfType<StringAttr>(name).str();
+    };
+    Result<Expr> guard = Expr::parse(getText(kGuardAttr));
+    if (!guard)
+      return emitError(code.getLoc())
+             << "the kernel has too many arrays to guard: "
+             << guard.error().message;
+    candidates[getText(kVariantOfAttr)].push_back(
+        {code, {getText(kDescriptionAttr), *guard}});
+  }
   return success();
 }
 
-FailureOr<SmallVector<KernelOp>> Compilation::selectVariants(ModuleOp module,
-                                                             StringRef kernel) {
-  SmallVector<KernelOp> variants;
-  for (KernelOp variant : module.getOps<KernelOp>())
-    if (variant->getAttrOfType<StringAttr>(kVariantOfAttr) == kernel)
-      variants.push_back(variant);
+FailureOr<SmallVector<size_t>> Compilation::selectVariants(const Entry &entry,
+                                                           size_t count) {
   StringRef wanted = options.variant;
   if (wanted.empty() && !isRawCode(options.output))
-    return variants;
-  size_t number = wanted == "fastest" ? 0 : variants.size() - 1;
+    return SmallVector<size_t>(llvm::to_vector(llvm::seq(count)));
+  if (wanted.starts_with(kFitPrefix))
+    wanted = "general";
+  size_t number = wanted == "fastest" ? 0 : count - 1;
   if (!llvm::is_contained<StringRef>({"", "general", "fastest"}, wanted) &&
-      (wanted.getAsInteger(10, number) || number >= variants.size()))
-    return emitError(variants.front().getLoc())
+      (wanted.getAsInteger(10, number) || number >= count))
+    return emitError(entry.loc)
            << "there is no variant '" << wanted
-           << "'; choose general, fastest, or a number from 0 to "
-           << variants.size() - 1;
-  return SmallVector<KernelOp>{variants[number]};
+           << "'; choose general, fastest, or a number from 0 to " << count - 1;
+  return SmallVector<size_t>{number};
 }
 
-LogicalResult Compilation::addVariant(KernelOp code, Kernel &kernel) {
-  Variant &variant = kernel.variants.emplace_back();
-  variant.description = code->getAttrOfType<StringAttr>(kDescriptionAttr).str();
-  Result<Expr> guard =
-      Expr::parse(code->getAttrOfType<StringAttr>(kGuardAttr).getValue());
-  if (!guard)
-    return emitError(code.getLoc())
-           << "the kernel has too many arrays to guard: "
-           << guard.error().message;
-  variant.guard = *guard;
-  if (options.output == Output::Guards)
-    return success();
+FailureOr<Kernel> Compilation::build(const Entry &entry) {
+  SmallVector<std::vector<Candidate> *> steps;
+  std::vector<Choice> choices;
+  if (entry.program) {
+    SmallVector<std::vector<Expr>> guards;
+    for (const ProgramPlan::Step &step : entry.program->steps) {
+      steps.push_back(&candidates[step.signature.name]);
+      std::vector<Expr> &own = guards.emplace_back();
+      for (const Candidate &candidate : *steps.back())
+        own.push_back(candidate.variant.guard);
+    }
+    choices = chooseVariants(*entry.program, guards);
+  } else {
+    steps.push_back(&candidates[entry.signature.name]);
+    for (unsigned number : llvm::seq(steps.back()->size()))
+      choices.push_back({number});
+  }
 
+  FailureOr<SmallVector<size_t>> wanted = selectVariants(entry, choices.size());
+  if (failed(wanted))
+    return failure();
+  Kernel kernel{entry.signature};
+  for (size_t number : *wanted) {
+    SmallVector<Variant> parts;
+    for (auto [step, chosen] : llvm::zip(steps, choices[number])) {
+      if (failed(addLaunches((*step)[chosen])))
+        return failure();
+      parts.push_back((*step)[chosen].variant);
+    }
+    kernel.variants.push_back(
+        entry.program ? joinVariants(*entry.program, parts) : parts.front());
+  }
+  return kernel;
+}
+
+LogicalResult Compilation::addLaunches(Candidate &candidate) {
+  if (!candidate.code || options.output == Output::Guards)
+    return success();
+  KernelOp code = std::exchange(candidate.code, nullptr);
+  Variant &variant = candidate.variant;
   OwningOpRef<ModuleOp> module = ModuleOp::create(code.getLoc());
   setTarget(*module, target);
   code->moveBefore(module->getBody(), module->getBody()->end());
@@ -142,7 +271,10 @@ LogicalResult Compilation::addVariant(KernelOp code, Kernel &kernel) {
 
 FailureOr<std::string> Compilation::compile(ModuleOp source) {
   OwningOpRef<ModuleOp> module = source.clone();
-  if (failed(selectKernels(*module)))
+  if (failed(convertLinalgToTile(*module, target)))
+    return failure();
+  FailureOr<SmallVector<Operation *>> selected = selectEntries(*module);
+  if (failed(selected))
     return failure();
 
   Bundle bundle{.target = target.name,
@@ -154,27 +286,20 @@ FailureOr<std::string> Compilation::compile(ModuleOp source) {
   llvm::raw_string_ostream bytecode(bundle.source);
   if (failed(writeBytecodeToFile(*module, bytecode)))
     return failure();
-  for (KernelOp kernel : module->getOps<KernelOp>()) {
-    FailureOr<Signature> signature = getSignature(kernel);
-    if (failed(signature))
+  SmallVector<Entry, 1> entries;
+  for (Operation *op : *selected) {
+    FailureOr<Entry> entry = describe(op);
+    if (failed(entry))
       return failure();
-    llvm::append_range(signature->requirements,
-                       getIndexRequirements(kernel, target));
-    bundle.kernels.push_back({*signature, {}});
+    entries.push_back(std::move(*entry));
   }
-
-  if (failed(run(*module, [&](OpPassManager &passes) {
-        addVariantPasses(passes, target.name);
-      })))
+  if (failed(findCandidates(*module)))
     return failure();
-  for (Kernel &kernel : bundle.kernels) {
-    FailureOr<SmallVector<KernelOp>> variants =
-        selectVariants(*module, kernel.signature.name);
-    if (failed(variants))
+  for (const Entry &entry : entries) {
+    FailureOr<Kernel> kernel = build(entry);
+    if (failed(kernel))
       return failure();
-    for (KernelOp variant : *variants)
-      if (failed(addVariant(variant, kernel)))
-        return failure();
+    bundle.kernels.push_back(std::move(*kernel));
   }
 
   if (options.output == Output::Report)

@@ -29,8 +29,16 @@ static json::Value describeArgument(const Argument &argument) {
     result["strides"] = json::Array(argument.strides);
     result["row_major"] = argument.rowMajor;
     result["written"] = argument.written;
+    if (argument.packing)
+      result["packing"] = argument.packing->str();
   }
   return result;
+}
+
+static json::Value describeWorkspace(const Workspace &workspace) {
+  return json::Object{{"bytes", workspace.bytes.str()},
+                      {"zeroed", workspace.zeroed},
+                      {"is_log", !workspace.logSites.empty()}};
 }
 
 /// The parameter, and its size in bytes unless it is a buffer.
@@ -61,7 +69,9 @@ describeParameter(const Parameter &parameter, const Signature &signature) {
           },
           [](const TensorMapParameter &map) -> Description {
             return {json::Object{{"kind", "tensor_map"},
-                                 {"argument", map.argument},
+                                 {map.ofWorkspace ? "workspace" : "argument",
+                                  map.argument},
+                                 {"element_bytes", map.elementBytes},
                                  {"extents", toExpressions(map.extents)},
                                  {"byte_strides", toExpressions(map.strides)},
                                  {"box", json::Array(map.box)},
@@ -94,6 +104,8 @@ static void addParameters(json::Object &result, const Launch &launch,
   }
   if (api == Api::Cuda) {
     result["parameters"] = std::move(parameters);
+    result["cluster_blocks"] = launch.clusterBlocks.str();
+    result["starts_early"] = launch.startsEarly;
     return;
   }
   if (words > kPushConstantWords)
@@ -103,6 +115,7 @@ static void addParameters(json::Object &result, const Launch &launch,
   result["bindings"] = std::move(bindings);
   result["constants"] = std::move(constants);
   result["features"] = json::Array(launch.features);
+  result["subgroup_size"] = launch.subgroupSize;
 }
 
 std::string getReflection(const Bundle &bundle) {
@@ -121,6 +134,7 @@ std::string getReflection(const Bundle &bundle) {
                })},
       {"variant", toText(variant.description)},
       {"guard", variant.guard.str()},
+      {"workspaces", toArray(variant.workspaces, describeWorkspace)},
       {"entry", launch.entry},
       {"threads", launch.threads},
       {"grid", toExpressions(launch.grid)},

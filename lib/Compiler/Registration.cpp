@@ -1,9 +1,11 @@
 #include "Compiler/Pipelines.h"
 #include "Conversion/ExpandArithmetic/ExpandArithmetic.h"
+#include "Conversion/LinalgToTile/LinalgToTile.h"
 #include "Conversion/TileToNVVM/TileToNVVM.h"
 #include "Conversion/TileToSPIRV/TileToSPIRV.h"
 #include "Dialect/Tile/Transforms/Passes.h"
 #include "weft/Compiler/Compiler.h"
+#include "weft/Dialect/Tile/IR/ProgramOps.h"
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -23,6 +25,7 @@ void registerDialects(DialectRegistry &registry) {
                   math::MathDialect, memref::MemRefDialect, scf::SCFDialect,
                   spirv::SPIRVDialect, tensor::TensorDialect, tile::TileDialect,
                   ub::UBDialect, vector::VectorDialect>();
+  tile::registerLinalgToTileDialects(registry);
   tile::registerNVVMBackEnd(registry);
 }
 
@@ -30,6 +33,18 @@ namespace {
 struct PipelineOptions : PassPipelineOptions<PipelineOptions> {
   Option<std::string> target{*this, "target",
                              llvm::cl::desc("The target's name")};
+};
+
+/// Only a bundle holds a plan of launches, so a pipeline keeps just the
+/// kernels.
+struct DropPrograms : PassWrapper<DropPrograms, OperationPass<ModuleOp>> {
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(DropPrograms)
+
+  void runOnOperation() override {
+    for (tile::ProgramOp program :
+         llvm::make_early_inc_range(getOperation().getOps<tile::ProgramOp>()))
+      program.erase();
+  }
 };
 } // namespace
 
@@ -39,6 +54,7 @@ static void registerPipeline(StringRef name, StringRef summary,
   PassPipelineRegistration<PipelineOptions>(
       name, summary,
       [=](OpPassManager &passes, const PipelineOptions &options) {
+        passes.addPass(std::make_unique<DropPrograms>());
         addVariantPasses(passes, options.target.empty()
                                      ? defaultTarget
                                      : options.target.getValue());
@@ -53,6 +69,7 @@ void registerPasses() {
   std::call_once(registered, [] {
     tile::registerTilePasses();
     tile::registerTileExpandArithmetic();
+    tile::registerConvertLinalgToTile();
     tile::registerConvertTileToNVVM();
     tile::registerConvertTileToSPIRV();
     registerPipeline("tile-to-nvvm",

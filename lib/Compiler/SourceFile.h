@@ -1,4 +1,4 @@
-// A tool's input module, whose diagnostics go to standard error.
+// Reads a module from a file as people save it.
 
 #ifndef WEFT_LIB_COMPILER_SOURCEFILE_H
 #define WEFT_LIB_COMPILER_SOURCEFILE_H
@@ -9,6 +9,16 @@
 
 namespace weft {
 
+/// Some editors start a UTF-8 file with one, which MLIR's lexer refuses.
+llvm::StringRef dropByteOrderMark(llvm::StringRef bytes);
+
+/// Adds text or bytecode to `sources`, and parses it. Null after an error.
+mlir::OwningOpRef<mlir::ModuleOp> parseModule(llvm::StringRef bytes,
+                                              llvm::StringRef name,
+                                              llvm::SourceMgr &sources,
+                                              mlir::MLIRContext &context);
+
+/// A tool's input, whose diagnostics go to standard error.
 class SourceFile {
 public:
   SourceFile();

@@ -1,3 +1,4 @@
 add_subdirectory(ExpandArithmetic)
+add_subdirectory(LinalgToTile)
 add_subdirectory(TileToNVVM)
 add_subdirectory(TileToSPIRV)

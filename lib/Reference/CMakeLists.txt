@@ -7,6 +7,7 @@ weft_library(WeftInterpreter
   FloatOps.cpp
   IntegerOps.cpp
   Interpreter.cpp
+  Launches.cpp
   MathOps.cpp
   Memory.cpp
   Mma.cpp
@@ -21,4 +22,4 @@ target_compile_options(WeftInterpreter PRIVATE -O2 -ffp-contract=off)
 
 weft_mlir_library(WeftReference
   Load.cpp
-  LINK WeftInterpreter WeftTileAnalysis)
+  LINK WeftInterpreter WeftLinalgToTile WeftTileAnalysis)

@@ -3,6 +3,7 @@
 #include "Bundle/Log.h"
 #include "Reference/Accesses.h"
 #include "Reference/Combine.h"
+#include "Reference/Launches.h"
 #include "Reference/Mma.h"
 
 namespace weft::reference {
@@ -387,9 +388,18 @@ private:
 
 } // namespace
 
+Status walkAll(const Shape &counts, const RunTile &runTile) {
+  for (int64_t tile = 0, total = countElements(counts); tile < total; ++tile)
+    if (Result<uint64_t> work = runTile(tile); !work)
+      return work.error();
+  return {};
+}
+
 Status interpret(const Program &program,
                  std::span<const CallArgument> arguments, Memory &memory,
                  Rules rules, const WalkTiles &walk) {
+  if (program.launches)
+    return interpretLaunches(program, arguments, memory, rules, walk);
   return Interpreter(program, memory, rules, walk).run(arguments);
 }
 

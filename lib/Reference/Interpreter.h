@@ -19,6 +19,9 @@ using RunTile = std::function<Result<uint64_t>(int64_t tile)>;
 using WalkTiles =
     std::function<Status(const Shape &counts, const RunTile &run)>;
 
+/// Runs every tile, in order.
+Status walkAll(const Shape &counts, const RunTile &runTile);
+
 /// `arguments` must have passed `checkCall`.
 Status interpret(const Program &program,
                  std::span<const CallArgument> arguments, Memory &memory,

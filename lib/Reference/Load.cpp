@@ -3,9 +3,12 @@
 
 #include "Reference/Reference.h"
 
+#include "Conversion/LinalgToTile/LinalgToTile.h"
 #include "Dialect/Tile/Analysis/Log.h"
+#include "Dialect/Tile/Analysis/ProgramPlan.h"
 #include "Dialect/Tile/Analysis/Signature.h"
-#include "Reference/Program.h"
+#include "Reference/Launches.h"
+#include "weft/Dialect/Tile/IR/ProgramOps.h"
 #include "weft/Dialect/Tile/IR/ScheduledOps.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -372,20 +375,53 @@ private:
   DenseMap<Value, Register> registers;
 };
 
-Result<tile::KernelOp> findKernel(ModuleOp module, std::string_view name) {
-  auto kernels = llvm::to_vector(module.getOps<tile::KernelOp>());
-  std::string names;
-  for (tile::KernelOp kernel : kernels) {
-    if (name.empty() ? kernels.size() == 1
-                     : kernel.getSymName() == StringRef(name))
-      return kernel;
-    names += (names.empty() ? "'" : ", '") + kernel.getSymName().str() + "'";
-  }
-  if (kernels.empty())
+/// A kernel or a program.
+Result<Operation *> findEntry(ModuleOp module, std::string_view name) {
+  SmallVector<Operation *> entries = tile::getEntryPoints(module);
+  if (Operation *named = module.lookupSymbol(name);
+      isa_and_present<tile::KernelOp, tile::ProgramOp>(named))
+    return named;
+  if (entries.empty())
     return makeError("the module has no 'tile.kernel'");
+  if (name.empty() && entries.size() == 1)
+    return entries.front();
+  std::string names;
+  for (Operation *entry : entries)
+    names += (names.empty() ? "'" : ", '") +
+             SymbolTable::getSymbolName(entry).str() + "'";
   if (name.empty())
     return makeError("the module has several kernels; choose one of ", names);
   return makeError("the module has no kernel '", name, "'; it has ", names);
+}
+
+FailureOr<Program> translateKernel(tile::KernelOp kernel) {
+  FailureOr<Signature> signature = tile::getSignature(kernel);
+  if (failed(signature))
+    return failure();
+  Program program{*signature};
+  if (failed(Translator(program).translate(*kernel.getBody(), program.body)))
+    return failure();
+  return program;
+}
+
+FailureOr<Program> translateEntry(ModuleOp module, Operation *entry) {
+  if (auto kernel = dyn_cast<tile::KernelOp>(entry))
+    return translateKernel(kernel);
+  FailureOr<tile::ProgramPlan> plan = tile::getProgramPlan(entry);
+  if (failed(plan))
+    return failure();
+  Program program{plan->signature};
+  auto launches = std::make_shared<Launches>();
+  for (const tile::ProgramPlan::Step &step : plan->steps) {
+    FailureOr<Program> kernel = translateKernel(
+        module.lookupSymbol<tile::KernelOp>(step.signature.name));
+    if (failed(kernel))
+      return failure();
+    program.hasAtomics |= kernel->hasAtomics;
+    launches->steps.push_back({std::move(*kernel), step.bindings});
+  }
+  program.launches = launches;
+  return program;
 }
 
 } // namespace
@@ -393,30 +429,36 @@ Result<tile::KernelOp> findKernel(ModuleOp module, std::string_view name) {
 
 Result<ReferenceKernel> ReferenceKernel::load(ModuleOp module,
                                               std::string_view name) {
-  Result<tile::KernelOp> kernel = reference::findKernel(module, name);
-  if (!kernel)
-    return kernel.error();
   reference::ErrorCatcher catcher(module.getContext());
-  FailureOr<Signature> signature = tile::getSignature(*kernel);
-  if (failed(signature))
+  OwningOpRef<ModuleOp> converted;
+  if (tile::holdsFunctions(module)) {
+    converted = module = module.clone();
+    // Its large tiles are the quickest to interpret.
+    if (failed(tile::convertLinalgToTile(
+            module, *lookupTarget("sm_80", module.getLoc()))))
+      return catcher.error;
+  }
+  Result<Operation *> entry = reference::findEntry(module, name);
+  if (!entry)
+    return entry.error();
+  FailureOr<reference::Program> program =
+      reference::translateEntry(module, *entry);
+  if (failed(program))
     return catcher.error;
-  reference::Program program{*signature};
-  if (failed(reference::Translator(program).translate(*kernel->getBody(),
-                                                      program.body)))
-    return catcher.error;
-  return ReferenceKernel(std::move(program));
+  return ReferenceKernel(std::move(*program));
 }
 
 Result<ReferenceKernel> ReferenceKernel::load(std::string_view source,
                                               std::string_view name) {
   DialectRegistry registry;
-  registry.insert<arith::ArithDialect, cf::ControlFlowDialect,
-                  math::MathDialect, memref::MemRefDialect, scf::SCFDialect,
-                  tensor::TensorDialect, tile::TileDialect>();
+  tile::registerLinalgToTileDialects(registry);
   MLIRContext context(registry, MLIRContext::Threading::DISABLED);
   reference::ErrorCatcher catcher(&context);
+  constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
   // The lexer stops at a null character, which a view may lack.
-  std::string terminated(source);
+  std::string terminated(source.starts_with(kByteOrderMark)
+                             ? source.substr(kByteOrderMark.size())
+                             : source);
   OwningOpRef<ModuleOp> module =
       parseSourceString<ModuleOp>(terminated, &context, "source");
   if (!module)

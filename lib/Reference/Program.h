@@ -83,6 +83,8 @@ struct ValueType {
   std::vector<int64_t> axisCounts;
 };
 
+struct Launches;
+
 struct Program {
   Signature signature;
   /// Indexed by register.
@@ -91,6 +93,8 @@ struct Program {
   /// Of prints and assertions, in the order of the source.
   std::vector<LogSite> sites;
   bool hasAtomics = false;
+  /// Of a `tile.program`, which has no body.
+  std::shared_ptr<const Launches> launches;
 };
 
 } // namespace weft::reference

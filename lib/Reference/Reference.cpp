@@ -48,13 +48,6 @@ private:
   std::span<const CallArgument> arguments;
 };
 
-Status walkAll(const Shape &counts, const RunTile &runTile) {
-  for (int64_t tile = 0, total = countElements(counts); tile < total; ++tile)
-    if (Result<uint64_t> work = runTile(tile); !work)
-      return work.error();
-  return {};
-}
-
 } // namespace
 
 std::string CheckSummary::str() const {

@@ -54,6 +54,20 @@ static void testAttributes(MlirContext context) {
   show(weftLayoutAttrGet(here, 2, counts, NULL, strides, none),
        weftAttributeIsALayout);
 
+  // CHECK: #tile.interleave<rows_per_tile = 64, columns = 4, bias = 8>
+  // CHECK-NEXT: 64 by 4, bias 8, order (64,4):(1,64)
+  MlirAttribute packed = weftInterleaveAttrGet(here, 64, 4, text(""), 8);
+  show(packed, weftAttributeIsAnInterleave);
+  fprintf(stderr, "%d by %d, bias %d, order ",
+          (int)weftInterleaveAttrGetRowsPerTile(packed),
+          (int)weftInterleaveAttrGetColumns(packed),
+          (int)weftInterleaveAttrGetBias(packed));
+  weftInterleaveAttrPrintOrder(packed, print, NULL);
+  // CHECK: error:
+  // CHECK-NEXT: null
+  show(weftInterleaveAttrGet(here, 64, 4, text("(64,4):(1,1)"), 0),
+       weftAttributeIsAnInterleave);
+
   // CHECK: #tile.window<2>
   show(weftWindowAttrGet(here, 2), weftAttributeIsAWindow);
   // CHECK: #tile.shared

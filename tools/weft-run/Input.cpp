@@ -55,7 +55,9 @@ public:
   }
 
   Result<ReferenceKernel> getReference() override {
-    return ReferenceKernel::load(source.getModule(), options.kernel);
+    return compiled.empty()
+               ? ReferenceKernel::load(source.getModule(), options.kernel)
+               : ReferenceKernel::load(compiled, options.kernel);
   }
 
 private:
@@ -64,10 +66,15 @@ private:
         compile(source.getModule(), compileOptions);
     if (failed(bytes))
       return Error();
-    return readBundle(*bytes);
+    Result<Bundle> bundle = readBundle(*bytes);
+    if (bundle)
+      compiled = bundle->source;
+    return bundle;
   }
 
   SourceFile source;
+  /// The kernels that were compiled, whose tiles linalg leaves to the target.
+  std::string compiled;
   const Options &options;
 };
 

@@ -7,7 +7,7 @@
 // PTX: .target sm_80
 // PTX: .entry weft_negate_v
 // GENERAL-NOT: .v4.
-// LLVM: define ptx_kernel void @weft_negate_v2(
+// LLVM: define ptx_kernel void @weft_negate_v{{[0-9]}}(
 // JSON: "name": "x"
 // JSON: "bindings": [
 // JSON: "guard": "1"

@@ -1,0 +1,236 @@
+#include "Compiler/Programs.h"
+
+#include "Target/Target.h"
+
+#include "llvm/ADT/IntEqClasses.h"
+
+using namespace weft::tile;
+
+namespace weft {
+
+constexpr size_t kMaxProgramVariants = 8;
+/// Rows of this length suit every variant, and rows of one less only the
+/// general ones.
+constexpr int64_t kRoundExtent = 1024;
+
+namespace {
+/// Makes up likely calls. The kernels' variants have too many combinations to
+/// compile, so a program has those that such calls take.
+class SampleCalls {
+public:
+  explicit SampleCalls(const Signature &signature);
+
+  /// All arrays are dense. Those from `firstTurned` on that are only read are
+  /// column-major, and the rows of argument `ragged` have an odd length.
+  std::vector<CallArgument> make(size_t firstTurned,
+                                 std::optional<unsigned> ragged) const;
+
+private:
+  unsigned getClass(unsigned argument, unsigned dim) const {
+    return equalExtents.findLeader(argument * kMaxRank + dim);
+  }
+
+  const Signature &signature;
+  llvm::IntEqClasses equalExtents;
+  llvm::DenseMap<unsigned, int64_t> fixedExtents;
+};
+} // namespace
+
+SampleCalls::SampleCalls(const Signature &signature)
+    : signature(signature),
+      equalExtents(signature.arguments.size() * kMaxRank) {
+  auto isExtent = [](const Expr &side) {
+    return side.getKind() == Expr::Kind::Extent;
+  };
+  for (const auto &[condition, message] : signature.requirements) {
+    if (condition.getKind() != Expr::Kind::Binary ||
+        condition.getOp() != Expr::Op::Eq)
+      continue;
+    const Expr &a = condition.getOperands()[0];
+    const Expr &b = condition.getOperands()[1];
+    if (isExtent(a) && isExtent(b))
+      equalExtents.join(getClass(a.getArgument(), a.getDim()),
+                        getClass(b.getArgument(), b.getDim()));
+    else if (isExtent(a) && b.getConstant())
+      fixedExtents[getClass(a.getArgument(), a.getDim())] = *b.getConstant();
+  }
+  for (auto [leader, extent] : llvm::to_vector(fixedExtents))
+    fixedExtents[equalExtents.findLeader(leader)] = extent;
+}
+
+std::vector<CallArgument>
+SampleCalls::make(size_t firstTurned, std::optional<unsigned> ragged) const {
+  std::optional<unsigned> odd;
+  if (ragged && !signature.arguments[*ragged].shape.empty())
+    odd = getClass(*ragged, signature.arguments[*ragged].shape.size() - 1);
+  std::vector<CallArgument> call;
+  for (auto [number, argument] : llvm::enumerate(signature.arguments)) {
+    if (!argument.isArray) {
+      call.emplace_back(Scalar{argument.type, kRoundExtent});
+      continue;
+    }
+    std::vector<int64_t> shape;
+    for (auto [dim, extent] : llvm::enumerate(argument.shape)) {
+      unsigned leader = getClass(number, dim);
+      shape.push_back(extent.value_or(
+          fixedExtents.lookup_or(leader, kRoundExtent - (leader == odd))));
+    }
+    Array array = Array::dense(argument.type, shape);
+    if (size_t rank = shape.size(); number >= firstTurned && rank >= 2 &&
+                                    !argument.written && !argument.rowMajor) {
+      array.strides[rank - 2] = 1;
+      array.strides[rank - 1] = shape[rank - 2];
+    }
+    call.emplace_back(array);
+  }
+  return call;
+}
+
+std::vector<Choice> chooseVariants(const ProgramPlan &plan,
+                                   llvm::ArrayRef<std::vector<Expr>> guards) {
+  Choice general;
+  std::vector<std::vector<Expr>> translated;
+  for (auto [step, own] : llvm::zip(plan.steps, guards)) {
+    general.push_back(own.size() - 1);
+    std::vector<Expr> &list = translated.emplace_back();
+    for (const Expr &guard : own)
+      list.push_back(step.translate(guard));
+  }
+
+  std::vector<Choice> choices;
+  auto add = [&](const std::vector<CallArgument> &call) {
+    Choice choice;
+    for (const std::vector<Expr> &list : translated)
+      choice.push_back(std::find_if(list.begin(), list.end() - 1,
+                                    [&](const Expr &guard) {
+                                      return guard.evaluate({call}).value_or(0);
+                                    }) -
+                       list.begin());
+    if (choice != general && choices.size() + 1 < kMaxProgramVariants &&
+        !llvm::is_contained(choices, choice))
+      choices.push_back(choice);
+  };
+  // Weights come after the input, and are often stored transposed. The last
+  // layer's width is the most likely to be odd.
+  SampleCalls calls(plan.signature);
+  size_t count = plan.signature.arguments.size();
+  add(calls.make(count, std::nullopt));
+  add(calls.make(1, std::nullopt));
+  for (unsigned ragged : llvm::reverse(llvm::seq(count)))
+    for (size_t firstTurned : {count, size_t{1}})
+      add(calls.make(firstTurned, ragged));
+
+  // No variant may take the calls of one that is faster in every step.
+  if (!choices.empty())
+    std::ranges::sort(choices.begin() + 1, choices.end(), {},
+                      [](const Choice &choice) {
+                        return std::pair(llvm::sum_of(choice), choice);
+                      });
+  choices.push_back(general);
+  return choices;
+}
+
+/// Gives each temporary a workspace, which it shares with those that are done
+/// with before its first launch.
+static std::vector<unsigned> placeTemporaries(const ProgramPlan &plan,
+                                              std::vector<Workspace> &shared) {
+  auto forEachUse = [&](auto visit) {
+    for (auto [position, step] : llvm::enumerate(plan.steps))
+      for (const Binding &binding : step.bindings)
+        if (binding.kind == Binding::Kind::Temporary)
+          visit(position, binding.number);
+  };
+  std::vector<size_t> lastUses(plan.temporaryBytes.size());
+  forEachUse([&](size_t step, unsigned number) { lastUses[number] = step; });
+
+  constexpr unsigned kUnplaced = UINT_MAX;
+  std::vector<unsigned> places(lastUses.size(), kUnplaced);
+  std::vector<size_t> busyUntil;
+  forEachUse([&](size_t step, unsigned number) {
+    unsigned &place = places[number];
+    if (place != kUnplaced)
+      return;
+    Expr bytes =
+        ceilDiv(plan.temporaryBytes[number], kVectorBytes) * kVectorBytes;
+    place = llvm::find_if(busyUntil, [&](size_t last) { return last < step; }) -
+            busyUntil.begin();
+    if (place == shared.size()) {
+      shared.push_back({bytes});
+      busyUntil.emplace_back();
+    }
+    shared[place].bytes = max(shared[place].bytes, bytes);
+    busyUntil[place] = lastUses[number];
+  });
+  return places;
+}
+
+namespace {
+/// Rewrites a kernel's launch in terms of the program.
+struct Relocator {
+  Parameter operator()(const BufferParameter &buffer) const {
+    const Binding &binding = step.bindings[buffer.argument];
+    if (binding.kind == Binding::Kind::Temporary)
+      return WorkspaceParameter{places[binding.number]};
+    return BufferParameter{binding.number};
+  }
+  Parameter operator()(const WorkspaceParameter &own) const {
+    return WorkspaceParameter{firstWorkspace + own.workspace};
+  }
+  Parameter operator()(const ScalarParameter &scalar) const {
+    return ScalarParameter{step.bindings[scalar.argument].number};
+  }
+  Parameter operator()(const ValueParameter &value) const {
+    return ValueParameter{step.translate(value.value), value.bits};
+  }
+  Parameter operator()(TensorMapParameter map) const {
+    for (Expr &number : llvm::concat<Expr>(map.extents, map.strides))
+      number = step.translate(number);
+    if (map.ofWorkspace) {
+      map.argument += firstWorkspace;
+      return map;
+    }
+    const Binding &binding = step.bindings[map.argument];
+    map.ofWorkspace = binding.kind == Binding::Kind::Temporary;
+    map.argument = map.ofWorkspace ? places[binding.number] : binding.number;
+    return map;
+  }
+
+  Launch relocate(Launch launch) const {
+    for (Expr &blocks : launch.grid)
+      blocks = step.translate(blocks);
+    launch.clusterBlocks = step.translate(launch.clusterBlocks);
+    for (Parameter &parameter : launch.parameters)
+      parameter = std::visit(*this, parameter);
+    return launch;
+  }
+
+  const ProgramPlan::Step &step;
+  llvm::ArrayRef<unsigned> places;
+  unsigned firstWorkspace;
+};
+} // namespace
+
+Variant joinVariants(const ProgramPlan &plan, llvm::ArrayRef<Variant> parts) {
+  Variant whole;
+  std::vector<unsigned> places = placeTemporaries(plan, whole.workspaces);
+  llvm::SmallVector<std::string> descriptions;
+  for (auto [step, part] : llvm::zip(plan.steps, parts)) {
+    whole.guard = whole.guard && step.translate(part.guard);
+    descriptions.push_back(step.signature.name + ": " + part.description);
+    Relocator relocator{step, places,
+                        static_cast<unsigned>(whole.workspaces.size())};
+    for (Workspace workspace : part.workspaces) {
+      workspace.bytes = step.translate(workspace.bytes);
+      whole.workspaces.push_back(std::move(workspace));
+    }
+    for (const Launch &launch : part.launches)
+      whole.launches.push_back(relocator.relocate(launch));
+  }
+  whole.description =
+      llvm::all_of(parts, [](const Variant &part) { return part.guard == 1; })
+          ? "general"
+          : llvm::join(descriptions, "; ");
+  return whole;
+}
+
+} // namespace weft

@@ -1,0 +1,24 @@
+// Joins the variants of a program's kernels into variants of the program.
+
+#ifndef WEFT_LIB_COMPILER_PROGRAMS_H
+#define WEFT_LIB_COMPILER_PROGRAMS_H
+
+#include "Dialect/Tile/Analysis/ProgramPlan.h"
+
+namespace weft {
+
+/// For each step of a program, the number of a variant of its kernel.
+using Choice = std::vector<unsigned>;
+
+/// At most eight, the fastest first and the general one last. `guards` has
+/// those of each step's kernel.
+std::vector<Choice> chooseVariants(const tile::ProgramPlan &plan,
+                                   llvm::ArrayRef<std::vector<Expr>> guards);
+
+/// `parts` has a variant for each step, with or without its launches.
+Variant joinVariants(const tile::ProgramPlan &plan,
+                     llvm::ArrayRef<Variant> parts);
+
+} // namespace weft
+
+#endif // WEFT_LIB_COMPILER_PROGRAMS_H

@@ -1,0 +1,142 @@
+#include "Conversion/LinalgToTile/LinalgToTile.h"
+
+#include "Conversion/LinalgToTile/Fusion.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/IR/Dominance.h"
+#include "mlir/IR/Iterators.h"
+#include "mlir/IR/PatternMatch.h"
+#include "mlir/IR/Verifier.h"
+#include "mlir/Transforms/CSE.h"
+#include "llvm/ADT/StringSet.h"
+
+using namespace mlir;
+
+namespace weft::tile {
+
+using namespace from_linalg;
+
+#define GEN_PASS_DEF_CONVERTLINALGTOTILE
+#include "Conversion/LinalgToTile/Passes.h.inc"
+
+static void cleanUp(Operation *entry) {
+  IRRewriter rewriter(entry->getContext());
+  DominanceInfo dominance;
+  eliminateCommonSubExpressions(rewriter, dominance, entry);
+  entry->walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
+    if (!isa<FunctionOpInterface>(op) && isOpTriviallyDead(op))
+      op->erase();
+  });
+}
+
+/// A program that only passes its arguments to one kernel becomes that kernel.
+static void inlineOnlyKernel(ProgramOp program, ArrayRef<KernelOp> kernels) {
+  OpBuilder builder(program);
+  auto whole = KernelOp::create(builder, program.getLoc(), program.getSymName(),
+                                program.getArgumentTypes());
+  whole.setArgNamesAttr(program.getArgNamesAttr());
+  whole.setArgAttrsAttr(program.getArgAttrsAttr());
+  whole.getBodyRegion().takeBody(program.getBodyRegion());
+  program.erase();
+  for (KernelOp kernel : kernels) {
+    LaunchOp launch = *whole.getOps<LaunchOp>().begin();
+    IRRewriter rewriter(builder);
+    rewriter.inlineBlockBefore(kernel.getBody(), launch, launch.getArguments());
+    launch.erase();
+    kernel.erase();
+  }
+  cleanUp(whole);
+}
+
+static LogicalResult convertFunction(func::FuncOp function, ModuleOp converted,
+                                     llvm::StringSet<> &names,
+                                     const Target &target) {
+  FailureOr<ProgramOp> program = declareProgram(function, converted);
+  if (failed(program))
+    return failure();
+  Graph graph(*program);
+  if (failed(importFunction(function, graph)))
+    return failure();
+
+  SmallVector<KernelOp> kernels;
+  for (KernelPlan &plan : planKernelsAndMemory(graph)) {
+    chooseTiles(plan, graph, target);
+    auto [kernel, operands] = emitKernel(plan, graph);
+    std::string name = (function.getName() + "_" + Twine(kernels.size())).str();
+    while (!names.insert(name).second)
+      name += "_";
+    kernel.setSymName(name);
+    LaunchOp::create(graph.builder, kernel.getLoc(), name, operands);
+    kernels.push_back(kernel);
+  }
+  cleanUp(*program);
+  if (kernels.size() <= 1 && program->getOps<AliasOp>().empty() &&
+      program->getOps<TemporaryOp>().empty())
+    inlineOnlyKernel(*program, kernels);
+  else
+    llvm::for_each(kernels, cleanUp);
+  return success();
+}
+
+bool holdsFunctions(ModuleOp module) {
+  return !module.getOps<func::FuncOp>().empty();
+}
+
+static LogicalResult convertFunctions(ModuleOp module, const Target &target) {
+  llvm::StringSet<> names, called;
+  for (auto symbol : module.getOps<SymbolOpInterface>())
+    names.insert(symbol.getName());
+  module.walk([&](func::CallOp call) {
+    if (auto caller = call->getParentOfType<func::FuncOp>();
+        caller && call.getCallee() != caller.getName())
+      called.insert(call.getCallee());
+  });
+
+  // Until the end, a name must still mean the function to its callers.
+  OwningOpRef<ModuleOp> converted = ModuleOp::create(module.getLoc());
+  auto functions = llvm::to_vector(module.getOps<func::FuncOp>());
+  for (func::FuncOp function : functions) {
+    if (function.isExternal() ||
+        (function.isPrivate() && called.contains(function.getName())))
+      continue;
+    if (failed(convertFunction(function, *converted, names, target)))
+      return failure();
+  }
+  for (func::FuncOp function : functions)
+    function.erase();
+  module.getBody()->getOperations().splice(
+      module.end(), converted->getBody()->getOperations());
+  return success();
+}
+
+LogicalResult convertLinalgToTile(ModuleOp module, const Target &target) {
+  if (!holdsFunctions(module))
+    return success();
+  DialectRegistry registry;
+  registerLinalgToTileDialects(registry);
+  module.getContext()->appendDialectRegistry(registry);
+  for (StringRef name : registry.getDialectNames())
+    module.getContext()->getOrLoadDialect(name);
+  return failure(failed(convertFunctions(module, target)) ||
+                 failed(verify(module)));
+}
+
+namespace {
+struct ConvertLinalgToTilePass
+    : impl::ConvertLinalgToTileBase<ConvertLinalgToTilePass> {
+  void getDependentDialects(DialectRegistry &registry) const override {
+    registerLinalgToTileDialects(registry);
+  }
+
+  void runOnOperation() override {
+    ModuleOp module = getOperation();
+    FailureOr<Target> target = module->hasAttr("tile.target")
+                                   ? getTarget(module)
+                                   : lookupTarget("vulkan", module.getLoc());
+    if (failed(target) || failed(convertFunctions(module, *target)))
+      signalPassFailure();
+  }
+};
+} // namespace
+
+} // namespace weft::tile

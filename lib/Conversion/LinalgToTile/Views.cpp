@@ -1,0 +1,123 @@
+// Reads the ops that only rearrange a tensor, and checks computed subscripts.
+
+#include "Conversion/LinalgToTile/Importer.h"
+#include "Conversion/LinalgToTile/Tiles.h"
+
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+
+using namespace mlir;
+
+namespace weft::tile::from_linalg {
+
+LogicalResult Importer::requireInside(Operation *op, ArrayRef<Value> loops,
+                                      AffineExpr subscript, Value extent) {
+  using Predicate = arith::CmpIPredicate;
+  TileBuilder builder(op->getLoc(), graph.builder);
+  Value zero = graph.getConstant(0);
+  auto isInside = [&](bool atEnd) {
+    Tile position = builder.evaluate(subscript, [&](AffineExpr leaf) -> Tile {
+      if (auto symbol = dyn_cast<AffineSymbolExpr>(leaf))
+        return {graph.symbols[symbol.getPosition()]};
+      Value size = loops[cast<AffineDimExpr>(leaf).getPosition()];
+      return {atEnd ? builder.createOrFold<arith::SubIOp>(
+                          graph.getCanonical(size), graph.getConstant(1))
+                    : zero};
+    });
+    return builder.createOrFold<arith::CmpIOp>(Predicate::ult, position.value,
+                                               graph.getCanonical(extent));
+  };
+  Value holds =
+      builder.createOrFold<arith::AndIOp>(isInside(false), isInside(true));
+  for (Value size : loops)
+    holds = builder.createOrFold<arith::OrIOp>(
+        builder.createOrFold<arith::CmpIOp>(Predicate::eq,
+                                            graph.getCanonical(size), zero),
+        holds);
+  return graph.require(holds, op->getLoc(),
+                       quote(op) + " reads past the edge of an operand");
+}
+
+LogicalResult Importer::importSlice(Operation *op) {
+  auto slice = cast<tensor::ExtractSliceOp>(op);
+  if (llvm::any_of(slice.getStaticStrides(), ShapedType::isDynamic))
+    return refuse(op) << "its strides must be constants";
+  Tensor *source = getTensor(slice.getSource());
+  llvm::SmallBitVector dropped = slice.getDroppedDims();
+  SmallVector<Value> extents;
+  Index index;
+  for (auto [dim, offset, size, stride] :
+       llvm::enumerate(slice.getMixedOffsets(), slice.getMixedSizes(),
+                       slice.getStaticStrides())) {
+    Value start = getIndex(offset);
+    std::optional<int64_t> constant = graph.getStatic(start);
+    index.push_back(
+        constant ? graph.builder.getAffineConstantExpr(*constant)
+                 : graph.builder.getAffineSymbolExpr(graph.symbols.size()));
+    if (!constant)
+      graph.symbols.push_back(start);
+    if (dropped.test(dim))
+      continue;
+    index.back() =
+        graph.builder.getAffineDimExpr(extents.size()) * stride + index.back();
+    extents.push_back(getIndex(size));
+  }
+  for (auto [subscript, extent] : llvm::zip(index, source->extents))
+    if (failed(requireInside(op, extents, subscript, extent)))
+      return failure();
+  return setTensor(slice, graph.addView(op->getLoc(), source, extents, index));
+}
+
+LogicalResult Importer::importReshape(Operation *op) {
+  Tensor *source = getTensor(op->getOperand(0));
+  auto expand = dyn_cast<tensor::ExpandShapeOp>(op);
+  SmallVector<ReassociationIndices> groups =
+      expand ? expand.getReassociationIndices()
+             : cast<tensor::CollapseShapeOp>(op).getReassociationIndices();
+  SmallVector<Value> parts = source->extents;
+  if (expand)
+    parts =
+        llvm::map_to_vector(expand.getMixedOutputShape(),
+                            [&](OpFoldResult size) { return getIndex(size); });
+
+  // If it only adds or drops dimensions of extent 1, this reads the source.
+  Index index(source->extents.size(), graph.builder.getAffineConstantExpr(0));
+  bool movesElements = false;
+  SmallVector<Value> wholes;
+  for (auto [whole, group] : llvm::enumerate(groups)) {
+    Value &product = wholes.emplace_back(graph.getConstant(1));
+    unsigned factors = 0;
+    for (int64_t part : group) {
+      if (graph.isUnit(parts[part]))
+        continue;
+      movesElements |= ++factors > 1;
+      product = graph.builder.createOrFold<arith::MulIOp>(
+          op->getLoc(), graph.getCanonical(parts[part]), product);
+      index[expand ? whole : part] =
+          graph.builder.getAffineDimExpr(expand ? part : whole);
+    }
+    if (expand && failed(graph.requireEqual(
+                      source->extents[whole], product, op->getLoc(),
+                      quote(op) + " needs dimension " + Twine(whole) +
+                          " to equal the product of its parts")))
+      return failure();
+  }
+  // A tensor of rank 0 has no group to hold its one element.
+  if (groups.empty())
+    for (Value part : parts)
+      if (failed(graph.requireEqual(part, graph.getConstant(1), op->getLoc(),
+                                    quote(op) + " needs extents of 1")))
+        return failure();
+
+  ArrayRef<Value> extents = expand ? parts : wholes;
+  if (!movesElements)
+    return setTensor(op->getResult(0),
+                     graph.addView(op->getLoc(), source, extents, index));
+  Tensor *result = graph.addTensor(op->getLoc(), source->element, extents);
+  if (source->uniform)
+    result->uniform = source->uniform;
+  else
+    result->reshaped = source->reshaped ? source->reshaped : source;
+  return setTensor(op->getResult(0), result);
+}
+
+} // namespace weft::tile::from_linalg

@@ -1,0 +1,188 @@
+#include "Reference/Launches.h"
+
+#include "Reference/Updates.h"
+
+#include <map>
+
+namespace weft::reference {
+namespace {
+
+using tile::Binding;
+
+/// An array that kernels write for each other, by row-major index.
+struct HeldArray {
+  /// Applies the running kernel's atomics.
+  void settle() {
+    for (const auto &[index, updates] : pending)
+      elements[index] = updates.getTotal();
+    pending.clear();
+  }
+
+  ScalarType type;
+  std::vector<std::optional<Element>> elements;
+  std::unordered_map<uint64_t, Updates> pending;
+};
+
+/// Holds the temporaries, and the arguments that a kernel before the last
+/// writes. All else is the caller's memory.
+class ProgramMemory : public Memory {
+public:
+  ProgramMemory(std::span<const CallArgument> arguments, Memory &outer,
+                Rules rules)
+      : arguments(arguments), outer(outer), rules(rules) {}
+
+  Status run(const Launches::Step &step, bool isLast, const WalkTiles &walk) {
+    std::vector<CallArgument> call;
+    bindings = step.bindings;
+    slots.clear();
+    bool writesHeld = false;
+    for (size_t i = 0; i < bindings.size(); ++i) {
+      const Argument &declared = step.kernel.signature.arguments[i];
+      call.push_back(bind(bindings[i], declared.type));
+      if (declared.isArray && (bindings[i].kind == Binding::Kind::Temporary ||
+                               (declared.written && !isLast)))
+        hold(bindings[i], std::get<Array>(call.back()));
+    }
+    for (size_t i = 0; i < bindings.size(); ++i) {
+      auto found = held.find({bindings[i].kind, bindings[i].number});
+      slots.push_back(found == held.end() ? nullptr : &found->second);
+      writesHeld |= slots[i] && step.kernel.signature.arguments[i].written;
+    }
+    Status status = interpret(step.kernel, call, *this, rules,
+                              isLast && !writesHeld ? walk : walkAll);
+    for (auto &[key, array] : held)
+      array.settle();
+    return status;
+  }
+
+  /// Hands the caller what is held of its arguments.
+  void flush() {
+    for (const auto &[key, array] : held) {
+      auto [kind, number] = key;
+      if (kind != Binding::Kind::Argument)
+        continue;
+      const auto &given = std::get<Array>(arguments[number]);
+      for (uint64_t index = 0; index < array.elements.size(); ++index)
+        if (array.elements[index])
+          outer.write(number,
+                      {index, static_cast<uint64_t>(getOffset(given, index))},
+                      *array.elements[index]);
+    }
+  }
+
+  Element read(unsigned argument, Position position) override {
+    if (const HeldArray *array = slots[argument]) {
+      if (!array->pending.empty())
+        if (auto found = array->pending.find(position.index);
+            found != array->pending.end())
+          return found->second.getTotal();
+      if (const auto &element = array->elements[position.index])
+        return *element;
+      if (bindings[argument].kind == Binding::Kind::Temporary)
+        return allowAny(decode(0, array->type, rules), array->type);
+    }
+    return outer.read(bindings[argument].number, position);
+  }
+
+  void write(unsigned argument, Position position,
+             const Element &element) override {
+    HeldArray *array = slots[argument];
+    if (!array)
+      return outer.write(bindings[argument].number, position, element);
+    array->elements[position.index] =
+        array->type.format ? roundStrictly(element.real, *array->type.format)
+                           : element;
+    if (!array->pending.empty())
+      array->pending.erase(position.index);
+  }
+
+  void writeAny(unsigned argument, Position position,
+                std::span<const Element> choices) override {
+    if (!slots[argument])
+      return outer.writeAny(bindings[argument].number, position, choices);
+    Element any = choices.back();
+    if (rules != Rules::None)
+      for (const Element &choice : choices)
+        any = cover(any, choice, slots[argument]->type);
+    write(argument, position, any);
+  }
+
+  void update(unsigned argument, const Instruction &op,
+              std::span<const Place> places, const Tile &values,
+              Tile *old) override {
+    HeldArray *array = slots[argument];
+    if (!array)
+      return outer.update(bindings[argument].number, op, places, values, old);
+    for (const auto &[element, position] : places) {
+      Element before = read(argument, position);
+      if (old)
+        old->elements[element] = allowAny(before, array->type);
+      if (rules == Rules::None) {
+        std::array operands = {before, values.elements[element]};
+        write(argument, position, op.function(op.info, operands.data()));
+        continue;
+      }
+      auto [place, isNew] =
+          array->pending.try_emplace(position.index, op, rules, before);
+      // Updates of different kinds don't commute.
+      if (!place->second.isKindOf(op))
+        place->second = Updates(op, rules, allowAny(before, array->type));
+      place->second.add(values.elements[element]);
+    }
+  }
+
+private:
+  Element allowAny(const Element &element, ScalarType type) const {
+    return rules == Rules::None ? element : makeUnbounded(element, type);
+  }
+
+  /// The program's requirements have seen to it that nothing overflows.
+  int64_t evaluate(const Expr &expression) const {
+    return expression.evaluate({arguments}).value_or(0);
+  }
+
+  CallArgument bind(const Binding &binding, ElementType type) const {
+    if (binding.kind == Binding::Kind::Index)
+      return Scalar{type, static_cast<uint64_t>(evaluate(binding.value))};
+    if (!binding.extents)
+      return arguments[binding.number];
+    Shape shape;
+    for (const Expr &extent : *binding.extents)
+      shape.push_back(evaluate(extent));
+    return Array::dense(type, shape);
+  }
+
+  void hold(const Binding &binding, const Array &array) {
+    auto [place, isNew] = held.try_emplace({binding.kind, binding.number});
+    if (!isNew)
+      return;
+    place->second.type = getScalarType(array.type);
+    place->second.elements.resize(
+        array.isEmpty() ? 0 : countElements(array.getShape()));
+  }
+
+  std::span<const CallArgument> arguments;
+  Memory &outer;
+  Rules rules;
+  std::map<std::pair<Binding::Kind, unsigned>, HeldArray> held;
+  /// For each argument of the running kernel; a slot is null unless it is held.
+  std::span<const Binding> bindings;
+  std::vector<HeldArray *> slots;
+};
+
+} // namespace
+
+Status interpretLaunches(const Program &program,
+                         std::span<const CallArgument> arguments,
+                         Memory &memory, Rules rules, const WalkTiles &walk) {
+  ProgramMemory between(arguments, memory, rules);
+  const std::vector<Launches::Step> &steps = program.launches->steps;
+  for (const Launches::Step &step : steps)
+    if (Status status = between.run(step, &step == &steps.back(), walk);
+        !status)
+      return status;
+  between.flush();
+  return {};
+}
+
+} // namespace weft::reference

@@ -1,0 +1,28 @@
+// Runs the kernels of a `tile.program`, one after another.
+
+#ifndef WEFT_LIB_REFERENCE_LAUNCHES_H
+#define WEFT_LIB_REFERENCE_LAUNCHES_H
+
+#include "Dialect/Tile/Analysis/Binding.h"
+#include "Reference/Interpreter.h"
+
+namespace weft::reference {
+
+struct Launches {
+  struct Step {
+    Program kernel;
+    std::vector<tile::Binding> bindings;
+  };
+
+  std::vector<Step> steps;
+};
+
+/// As `interpret`, for a program that has launches. What one kernel leaves for
+/// another keeps its error bounds. Only the last may have its tiles sampled.
+Status interpretLaunches(const Program &program,
+                         std::span<const CallArgument> arguments,
+                         Memory &memory, Rules rules, const WalkTiles &walk);
+
+} // namespace weft::reference
+
+#endif // WEFT_LIB_REFERENCE_LAUNCHES_H
