@@ -1,15 +1,18 @@
-# What `cmake --install` installs: the C libraries, their headers, the tools, and a package for
+# What `cmake --install` installs: the libraries, their headers, the tools, and a package for
 # find_package(Weft).
 include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
 
-set(targets weft-runtime weft-layout)
-set(headers include/weft-c/Runtime.h)
+set(targets weft-runtime weft-layout weft-profile)
+set(headers include/weft-c/Runtime.h include/weft-c/Weights.h)
 set_target_properties(weft-runtime PROPERTIES EXPORT_NAME Runtime)
 if(WEFT_BUILD_COMPILER)
-  list(APPEND targets weft-compiler weft-compile weft-opt weft-run)
+  list(APPEND targets weft-compiler weft-mlir weft-compile weft-lsp-server weft-opt weft-run)
   list(APPEND headers include/weft-c/Compiler.h include/weft-c/Dialect.h)
   set_target_properties(weft-compiler PROPERTIES EXPORT_NAME Compiler)
+  set_target_properties(weft-mlir PROPERTIES EXPORT_NAME MLIR)
+  install(DIRECTORY include/weft ${PROJECT_BINARY_DIR}/include/weft DESTINATION include
+    FILES_MATCHING PATTERN *.h PATTERN *.h.inc PATTERN *.td)
 endif()
 # They find libMLIR.so where the build did.
 set_target_properties(${targets} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)

@@ -1,6 +1,8 @@
 """Tests written as RUN lines. Run some with `tools/dev exec lit -v test/FOLDER`."""
 
 import os
+import re
+import shlex
 import sys
 from pathlib import Path
 
@@ -24,6 +26,10 @@ reference = config.environment.setdefault(
 if Path(reference).is_dir():
     config.available_features.add("reference-data")
 
+# Projects that tests build use the same compiler as Weft, and its cache.
+cache = (build / "CMakeCache.txt").read_text()
+toolchain = re.findall(r"^CMAKE_CXX_COMPILER(?:_LAUNCHER)?:.*", cache, re.MULTILINE)
+
 config.substitutions += [
     ("%build", str(build)),
     ("%docs", str(root / "docs")),
@@ -31,4 +37,5 @@ config.substitutions += [
     ("%include", str(root / "include")),
     ("%python", sys.executable),
     ("%reference", reference),
+    ("%toolchain", shlex.join(f"-D{setting}" for setting in toolchain)),
 ]

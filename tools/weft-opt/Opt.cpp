@@ -1,9 +1,19 @@
 #include "Opt.h"
 
+#include "Compiler/SourceFile.h"
+#include "Support/OutputFile.h"
 #include "weft/Compiler/Compiler.h"
 
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
 #include "mlir/Transforms/Passes.h"
+#include "llvm/Support/InitLLVM.h"
+#include "llvm/Support/MemoryBuffer.h"
+#include "llvm/Support/WithColor.h"
+
+static int fail(const llvm::Twine &message) {
+  llvm::WithColor::error() << message << '\n';
+  return 1;
+}
 
 int weft::optMain(int argc, char **argv) {
   mlir::DialectRegistry registry;
@@ -15,6 +25,28 @@ int weft::optMain(int argc, char **argv) {
   mlir::registerCSE();
   mlir::registerLoopInvariantCodeMotion();
   mlir::registerStripDebugInfo();
-  return mlir::asMainReturnCode(
-      mlir::MlirOptMain(argc, argv, "Runs Weft's passes on MLIR\n", registry));
+  auto [input, output] = mlir::registerAndParseCLIOptions(
+      argc, argv, "Runs Weft's passes on MLIR\n", registry);
+  auto config = mlir::MlirOptMainConfig::createFromCLOptions();
+  if (config.shouldShowDialects() || config.shouldListPasses())
+    return mlir::asMainReturnCode(
+        mlir::MlirOptMain(argc, argv, input, output, registry));
+
+  // Upstream's own handling of files would refuse a byte-order mark, and remove
+  // an existing output on an error.
+  llvm::InitLLVM stackTraces(argc, argv);
+  auto file = llvm::MemoryBuffer::getFileOrSTDIN(input);
+  if (!file)
+    return fail("can't read '" + input + "': " + file.getError().message());
+  auto source = llvm::MemoryBuffer::getMemBufferCopy(
+      dropByteOrderMark((*file)->getBuffer()), (*file)->getBufferIdentifier());
+  std::string bytes;
+  llvm::raw_string_ostream buffer(bytes);
+  llvm::raw_ostream &console = llvm::outs();
+  if (mlir::failed(mlir::MlirOptMain(output == "-" ? console : buffer,
+                                     std::move(source), registry, config)))
+    return 1;
+  Status written =
+      output == "-" ? Status() : writeFileAtomically(output, bytes);
+  return written ? 0 : fail(written.error().message);
 }

@@ -1,0 +1,17 @@
+"""Checks that a file uses every portable op, or makes bytecode of a later version."""
+
+import re
+import sys
+from pathlib import Path
+
+command, source, other = sys.argv[1], Path(sys.argv[2]), Path(sys.argv[3])
+if command == "coverage":
+    files = re.findall(r'include ".*/(\w+\.td)"', (source / "PortableOps.td").read_text())
+    definitions = "".join((source / name).read_text() for name in [*files, "ProgramOps.td"])
+    ops = set(re.findall(r'Tile_Op<"(\w+)"', definitions))
+    missing = ops - set(re.findall(r"\btile\.(\w+)", other.read_text()))
+    assert ops and not missing, missing
+else:
+    # A section of dialect versions (7), of one byte, which is the number 1.
+    before, after = source.read_bytes().split(bytes([7, 1 << 1 | 1, 1 << 1 | 1]), 1)
+    other.write_bytes(before + bytes([7, 1 << 1 | 1, 99 << 1 | 1]) + after)

@@ -1,0 +1,3 @@
+#include "Lsp.h"
+
+int main(int argc, char **argv) { return weft::lspMain(argc, argv); }
