@@ -6,10 +6,11 @@ They take NumPy arrays, DLPack tensors or `DeviceArray`s with any strides, and r
 import sys
 
 from ._attention import attention
+from ._fma import fma
 from ._matmul import grouped_matmul, matmul
 from ._rows import rms_norm, softmax
 
-__all__ = ["attention", "grouped_matmul", "matmul", "rms_norm", "softmax"]
+__all__ = ["attention", "fma", "grouped_matmul", "matmul", "rms_norm", "softmax"]
 
 # Otherwise this happens when an operator first meets a tensor. PyTorch is slow to import.
 if sys.modules.get("torch") is not None:
