@@ -95,11 +95,12 @@ class CompiledKernel(_native.Launcher):
             except ValueError as error:
                 raise CompileError(str(error)) from None
         build = functools.partial(_compiler.run, source, device.target)
+        general = functools.cache(lambda: build(Output.GUARDS, "general"))
 
         def build_variant(variant: int | str) -> bytes | None:
             """A string asks for one that fits a call; None says that the general one is as good."""
             is_fit = isinstance(variant, str)
-            if is_fit and build(Output.GUARDS, variant) == build(Output.GUARDS, "general"):
+            if is_fit and build(Output.GUARDS, variant) == general():
                 return None
             return build(Output.BUNDLE, variant)
 
