@@ -18,6 +18,8 @@ namespace weft::tile {
 /// Larger buffers would crowd out a pipeline's stages.
 constexpr int64_t kMaxBandBytes = int64_t{32} * 1024;
 constexpr int64_t kMinBandBytes = 1024;
+/// Small buffers that may wait at one barrier.
+constexpr int64_t kMaxBatch = 4;
 
 /// Halves the tile until it fits, where possible along a dimension in which
 /// each band is whole registers of every thread, so that none needs a mask.
@@ -74,12 +76,19 @@ static bool isDefinedBefore(Value value, Operation *op) {
 }
 
 namespace {
+/// The latest small buffers of a block, which are all filled before any is
+/// read.
+struct Batch {
+  Operation *firstRead = nullptr;
+  int64_t size = 0;
+};
+
 class ExchangeStager {
 public:
   ExchangeStager(Operation *op, int64_t maxBytes, const Target &target,
-                 Operation *&lastSmallRead)
+                 Batch &batch)
       : builder(op->getLoc(), op), op(op), maxBytes(maxBytes), target(target),
-        lastSmallRead(lastSmallRead) {}
+        batch(batch) {}
 
   Value stage();
 
@@ -100,8 +109,7 @@ private:
   Operation *op;
   int64_t maxBytes;
   const Target &target;
-  /// In the block of `op`.
-  Operation *&lastSmallRead;
+  Batch &batch;
 };
 } // namespace
 
@@ -121,22 +129,24 @@ Value ExchangeStager::passThrough(ArrayRef<int64_t> shape,
   Type stored =
       isWhole && element.isFloat() && !element.isFloat(8) ? element : bits;
 
-  // A small buffer that is born before the last one dies gets other bytes, so
-  // no barrier need come between them. If it can be filled by then, the two
-  // even share theirs.
-  bool isSmall = isWhole && llvm::product_of(band) * getElementBytes(bits) <=
-                                kMinBandBytes;
+  // A small buffer that is born before the last ones die gets other bytes, so
+  // no barrier need come between them. If it can be filled by then, it even
+  // shares theirs. Two batches may then be live at once.
+  bool isSmall =
+      llvm::product_of(shape) * getElementBytes(bits) <= kMinBandBytes &&
+      2 * kMaxBatch * kMinBandBytes <= maxBytes;
   if (!isSmall)
-    lastSmallRead = nullptr;
-  bool fillsEarly = lastSmallRead && isa<RedistributeOp>(op) &&
-                    isDefinedBefore(op->getOperand(0), lastSmallRead);
+    batch = {};
+  bool fillsEarly = batch.firstRead && batch.size < kMaxBatch &&
+                    isa<RedistributeOp>(op) &&
+                    isDefinedBefore(op->getOperand(0), batch.firstRead);
   if (fillsEarly)
-    builder.setInsertionPointAfterValue(lastSmallRead->getOperand(0));
-  else if (lastSmallRead)
-    builder.setInsertionPoint(lastSmallRead);
+    builder.setInsertionPointAfterValue(batch.firstRead->getOperand(0));
+  else if (batch.firstRead)
+    builder.setInsertionPoint(batch.firstRead);
   auto buffer = AllocOp::create(builder, band, stored);
   buffer->setAttr(kExchangeAttr, builder.getUnitAttr());
-  builder.setInsertionPoint(fillsEarly ? lastSmallRead : op);
+  builder.setInsertionPoint(fillsEarly ? batch.firstRead : op);
   Value source = castBits(builder, op->getOperand(0), stored);
 
   // A store outside the buffer is dropped and a load there gives zero bits, so
@@ -148,8 +158,10 @@ Value ExchangeStager::passThrough(ArrayRef<int64_t> shape,
                     getIndices(builder, storeAt, start));
     builder.setInsertionPoint(op);
     Value part = read(withElement(result.getType(), stored), buffer, start);
-    if (isSmall && !fillsEarly)
-      lastSmallRead = part.getDefiningOp();
+    if (fillsEarly)
+      ++batch.size;
+    else if (isSmall)
+      batch = {part.getDefiningOp(), 1};
     all = all ? arith::OrIOp::create(builder, all, part) : part;
     for (carry = 0; carry < shape.size(); start[carry++] = 0)
       if (start[carry] += band[carry]; start[carry] < shape[carry])
@@ -249,10 +261,10 @@ struct StageExchangesPass : impl::TileStageExchangesBase<StageExchangesPass> {
     int64_t maxBytes = std::clamp<int64_t>(
         llvm::alignDown(std::max<int64_t>(room, 0), kMinBandBytes),
         kMinBandBytes, kMaxBandBytes);
-    DenseMap<Block *, Operation *> lastSmallReads;
+    DenseMap<Block *, Batch> batches;
     for (Operation *op : changes) {
       op->getResult(0).replaceAllUsesWith(
-          ExchangeStager(op, maxBytes, *target, lastSmallReads[op->getBlock()])
+          ExchangeStager(op, maxBytes, *target, batches[op->getBlock()])
               .stage());
       op->erase();
     }

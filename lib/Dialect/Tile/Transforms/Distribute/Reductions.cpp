@@ -252,7 +252,7 @@ void Scanner::joinLanes(Run &run, size_t firstBit, size_t endBit) {
                 ? first
                 : choose(follows,
                          choose(hasCarry, combine(first, carry), first), carry);
-    hasCarry = hasCarry.is(0) ? follows : hasCarry | follows;
+    hasCarry = hasCarry | follows;
     run.total = prepend(counts, first, second);
   }
   for (Tuple &tuple : run.own)
