@@ -21,6 +21,12 @@ def device(request):
     return request.param
 
 
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
+def quick_device(request):
+    """For sweeps: Mesa's CPU driver takes a second or more over each large shader."""
+    return request.param
+
+
 @pytest.fixture
 def compilations(monkeypatch, tmp_path):
     """The output and variant of each run of the compiler, starting from an empty cache."""

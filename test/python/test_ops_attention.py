@@ -41,43 +41,43 @@ def check(q, k, v, device, **options):
 
 
 @pytest.mark.parametrize("causal", [False, True])
-def test_any_lengths(causal, device):
+def test_any_lengths(causal, quick_device):
     for queries, keys in [(33, 33), (64, 32), (7, 70), (50, 9), (9, 0), (0, 5), (1, 40)]:
-        check(*operands(queries, keys, 32), device, causal=causal)
+        check(*operands(queries, keys, 32), quick_device, causal=causal)
 
 
 @pytest.mark.parametrize(
     ("size", "dtype"), [(64, weft.bf16), (96, weft.f16), (128, weft.f32), (5, weft.f32)]
 )
-def test_head_sizes_and_grouped_heads(size, dtype, device):
-    check(*operands(19, 37, size, dtype, heads=(4, 2)), device, causal=True)
+def test_head_sizes_and_grouped_heads(size, dtype, quick_device):
+    check(*operands(19, 37, size, dtype, heads=(4, 2)), quick_device, causal=True)
 
 
 @pytest.mark.parametrize("causal", [False, True])
-def test_what_lies_past_a_length_is_ignored(causal, device):
+def test_what_lies_past_a_length_is_ignored(causal, quick_device):
     q, k, v = operands(12, 70, 32, batch=4)
     lengths = np.array([70, 35, 3, 0], np.int32)
     for b, length in enumerate(lengths):
         k[b, :, length:] = v[b, :, length:] = np.nan
-    check(q, k, v, device, causal=causal, kv_lengths=lengths)
+    check(q, k, v, quick_device, causal=causal, kv_lengths=lengths)
 
 
-def test_lengths_on_the_device_are_clamped(device):
+def test_lengths_on_the_device_are_clamped(quick_device):
     q, k, v = operands(12, 20, 32, batch=2)
-    there = [weft.to_device(x, device) for x in (q, k, v, np.array([10**9, -4], np.int32))]
+    there = [weft.to_device(x, quick_device) for x in (q, k, v, np.array([10**9, -4], np.int32))]
     result = attention(*there[:3], kv_lengths=there[3]).numpy()
     assert_allclose(result, exact(q, k, v, kv_lengths=[20, 0]), atol=1e-5)
 
 
-def test_any_scale(device):
+def test_any_scale(quick_device):
     for scale in (2.0, 0.0, -0.5):
-        check(*operands(20, 45, 32), device, causal=True, scale=scale)
+        check(*operands(20, 45, 32), quick_device, causal=True, scale=scale)
 
 
-def test_scores_that_would_overflow(device):
+def test_scores_that_would_overflow(quick_device):
     q, k, v = operands(20, 45, 32)
     q[..., 0], k[..., 0] = 40, np.arange(45) * 9 - 300
-    assert_allclose(attention(q, k, v, device=device), exact(q, k, v), atol=1e-5)
+    assert_allclose(attention(q, k, v, device=quick_device), exact(q, k, v), atol=1e-5)
 
 
 def test_any_strides(device):
@@ -89,6 +89,16 @@ def test_any_strides(device):
     assert attention(by_token, k, v, out=out, device=device) is out
     assert_allclose(out, exact(q, k, v), atol=1e-5)
     assert np.isnan(whole).sum() == whole.size - out.size
+
+
+@pytest.mark.vulkan
+def test_masks_and_lengths_on_vulkan():
+    lengths = np.array([50, 33, 3, 0], np.int32)
+    for queries in (1, 18):
+        q, k, v = operands(queries, 50, 96, weft.f16, batch=4, heads=(4, 2))
+        for b, length in enumerate(lengths):
+            k[b, :, length:] = v[b, :, length:] = np.nan
+        check(q, k, v, "vulkan", causal=True, kv_lengths=lengths)
 
 
 @pytest.mark.cuda

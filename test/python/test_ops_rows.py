@@ -54,8 +54,13 @@ def check_both(x, device, weight_dtype=weft.f32):
     ],
     ids=str,
 )
-def test_lengths_and_types(shape, dtype, device):
-    check_both(normal(*shape, dtype=dtype), device)
+def test_lengths_and_types(shape, dtype, quick_device):
+    check_both(normal(*shape, dtype=dtype), quick_device)
+
+
+@pytest.mark.vulkan
+def test_a_strided_view_in_16_bits_on_vulkan():
+    check_both(normal(3, 4, 402, dtype=weft.bf16)[:, :3, ::-2], "vulkan")
 
 
 @pytest.mark.cuda
@@ -92,8 +97,8 @@ def test_f64_keeps_its_range():
     ],
     ids=["vector", "dense", "transposed", "unmergeable", "broadcast"],
 )
-def test_any_view(x, device):
-    check_both(x, device)
+def test_any_view(x, quick_device):
+    check_both(x, quick_device)
 
 
 def test_nothing_to_do(device):
@@ -104,10 +109,10 @@ def test_nothing_to_do(device):
 
 
 @pytest.mark.parametrize("columns", [13, 17000])
-def test_in_place_and_nowhere_else(columns, device):
+def test_in_place_and_nowhere_else(columns, quick_device):
     whole = normal(3, columns + 2)
     before, x = whole.copy(), whole[:2, 1:-1]
-    assert softmax(x, out=x, device=device) is x
+    assert softmax(x, out=x, device=quick_device) is x
     assert_close(x, x, exact_softmax(before[:2, 1:-1]))
     before[:2, 1:-1] = x
     assert_array_equal(whole, before)
@@ -115,11 +120,10 @@ def test_in_place_and_nowhere_else(columns, device):
 
 @pytest.mark.vulkan
 def test_sizes_share_kernels(compilations):
-    x = normal(40, 512)
-    softmax(x[:2, :260], device="vulkan")
+    softmax(normal(2, 260), device="vulkan")
     compilations.clear()
-    for rows, columns in [(40, 264), (7, 400), (3, 512)]:
-        softmax(x[:rows, :columns], device="vulkan")
+    for shape in [(40, 264), (7, 400), (2, 3, 512)]:
+        softmax(normal(*shape), device="vulkan")
     assert compilations == []
 
 
