@@ -32,7 +32,8 @@ if(WEFT_PREBUILT)
   set(layout_tool ${WEFT_PREBUILT}/bin/weft-layout)
 else()
   target_link_libraries(WeftPython PRIVATE
-    WeftCAPI WeftCompileTool WeftLayout WeftOptTool WeftPack WeftReference WeftRunTool WeftRuntime)
+    WeftCAPI WeftCompileTool WeftLayout WeftLspTool WeftOptTool WeftPack
+    WeftReference WeftRunTool WeftRuntime)
   add_dependencies(WeftPython weft-layout)
   set(layout_tool $<TARGET_FILE:weft-layout>)
 endif()

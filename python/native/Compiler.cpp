@@ -15,6 +15,7 @@
 
 namespace weft {
 int compileMain(int argc, char **argv);
+int lspMain(int argc, char **argv);
 int optMain(int argc, char **argv);
 int runMain(int argc, char **argv);
 } // namespace weft
@@ -62,9 +63,10 @@ static int runTool(const std::string &tool,
   std::vector<char *> argv(words.size() + 1);
   for (size_t index = 0; index < words.size(); ++index)
     argv[index] = words[index].data();
-  auto *entry = tool == "weft-opt"   ? optMain
-                : tool == "weft-run" ? runMain
-                                     : compileMain;
+  auto *entry = tool == "weft-opt"          ? optMain
+                : tool == "weft-run"        ? runMain
+                : tool == "weft-lsp-server" ? lspMain
+                                            : compileMain;
   return entry(static_cast<int>(words.size()), argv.data());
 }
 

@@ -18,6 +18,10 @@ def weft_compile() -> int:
     return _run("weft-compile")
 
 
+def weft_lsp_server() -> int:
+    return _run("weft-lsp-server")
+
+
 def weft_opt() -> int:
     return _run("weft-opt")
 
