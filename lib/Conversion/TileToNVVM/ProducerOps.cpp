@@ -137,9 +137,7 @@ LogicalResult lower(KernelLowering &state, PipeOp op) {
     for (int64_t stage : llvm::seq(ring.stages)) {
       NVVM::MBarrierInitOp::create(
           builder, ring.getFull(stage),
-          state.getI32(std::max<int64_t>(
-              llvm::count_if(op->getUsers(), llvm::IsaPred<PipeAcquireOp>), 1)),
-          nullptr);
+          state.getI32(op->hasAttr("producers") ? 2 : 1), nullptr);
       NVVM::MBarrierInitOp::create(
           builder, ring.getEmpty(stage),
           state.getI32(state.tileThreads / kWarpThreads), nullptr);

@@ -24,18 +24,38 @@ constexpr int64_t kReservedSharedBytes = int64_t{3} * 1024;
 constexpr int64_t kWantedStages = 3;
 constexpr int64_t kMaxWordsPerThread = 32;
 
-static int64_t getTileBytes(Value tile) {
-  return cast<ShapedType>(tile.getType()).getNumElements() *
-         getElementBytes(tile.getType());
+static int64_t getTileBytes(Type tile) {
+  return cast<ShapedType>(tile).getNumElements() * getElementBytes(tile);
 }
 
-/// The shared memory that staging `tile` takes: it may have several leaves.
-static int64_t getStagingBytes(Value tile) {
+/// The shared memory of one stage of the operands, and of those that are staged
+/// whole because several ops use them or they are computed.
+static std::pair<int64_t, int64_t> estimateStaging(ArrayRef<MmaOp> products) {
   constexpr int64_t kStageAlignment = 1024;
-  int64_t leaves = 0;
-  for (LoadOp load : listLeaves(tile))
-    leaves += llvm::alignTo(getTileBytes(load), kStageAlignment);
-  return leaves;
+  llvm::MapVector<Block *, SmallVector<Type>> leaves;
+  llvm::SetVector<Value> whole;
+  for (MmaOp mma : products)
+    for (Value tile : {mma.getA(), mma.getB()}) {
+      SmallVector<LoadOp> loads = listLeaves(tile);
+      for (LoadOp load : loads)
+        leaves[mma->getBlock()].push_back(load.getType());
+      if (tile.getDefiningOp<LoadOp>() ? loads.empty() : tile == mma.getB())
+        whole.insert(tile);
+    }
+  auto countBytes = [](TypeRange tiles) {
+    return llvm::sum_of(llvm::map_range(tiles,
+                                        [](Type tile) {
+                                          return llvm::alignTo(
+                                              getTileBytes(tile),
+                                              kStageAlignment);
+                                        }),
+                        int64_t{0});
+  };
+  // Loops that load alike share their stages.
+  llvm::DenseSet<ArrayRef<Type>> distinct(llvm::from_range,
+                                          llvm::make_second_range(leaves));
+  return {llvm::sum_of(llvm::map_range(distinct, countBytes), int64_t{0}),
+          countBytes(ValueRange(whole.getArrayRef()).getTypes())};
 }
 
 /// Enough threads that each has a few wide accesses of the largest tile.
@@ -61,24 +81,16 @@ struct PlanPass : impl::TilePlanBase<PlanPass> {
 
     SmallVector<MmaOp> products;
     kernel.walk([&](MmaOp mma) { products.push_back(mma); });
-    int64_t operandBytes = 0;
-    int64_t computedBytes = 0;
     for (MmaOp mma : products) {
       if (mma.getType().getRank() != 2) {
         mma.emitOpError("has a batch; run --tile-simplify-shapes first");
         return signalPassFailure();
       }
       conform(mma);
-      operandBytes += getStagingBytes(mma.getA()) + getStagingBytes(mma.getB());
-      // An operand that several ops use, or that is computed, may be staged
-      // whole.
-      if (mma.getA().getDefiningOp<LoadOp>() && listLeaves(mma.getA()).empty())
-        computedBytes += getTileBytes(mma.getA());
-      if (!mma.getB().getDefiningOp<LoadOp>() || listLeaves(mma.getB()).empty())
-        computedBytes += getTileBytes(mma.getB());
     }
-    int64_t budget = target.maxSharedBytes - kReservedSharedBytes -
-                     computedBytes - packSharedMemory(kernel, target).bytes;
+    auto [operandBytes, wholeBytes] = estimateStaging(products);
+    int64_t budget = target.maxSharedBytes - kReservedSharedBytes - wholeBytes -
+                     packSharedMemory(kernel, target).bytes;
     canStage = target.sharedBanks > 0 && operandBytes <= budget;
 
     FailureOr<int64_t> threads = decideThreads(products);
@@ -99,10 +111,10 @@ struct PlanPass : impl::TilePlanBase<PlanPass> {
       promoteSums(mma);
     }
     if (canStage)
-      stage(products, getSharedLimit(kernel, target) - kReservedSharedBytes -
-                          computedBytes -
-                          packSharedMemory(kernel, target).bytes -
-                          kWantedStages * operandBytes);
+      stage(products,
+            getSharedLimit(kernel, target) - kReservedSharedBytes - wholeBytes -
+                packSharedMemory(kernel, target).bytes -
+                (products.size() == 1 ? kWantedStages : 2) * operandBytes);
     if (target.sharedBanks > 0)
       kernel.walk([](LoadOp load) {
         if (load->hasAttr(kSwizzleAttr))

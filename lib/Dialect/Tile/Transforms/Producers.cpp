@@ -100,15 +100,16 @@ static void buildProducer(ImplicitLocOpBuilder &builder, Block &block,
 }
 
 static LogicalResult addCopy(ScalarSlice &slice, CopyOp copy) {
-  // The buffer has its stages already.
+  Value buffer = copy.getDestination();
+  auto shape =
+      getShapeOf(buffer.getType())
+          .drop_front(buffer.getDefiningOp<AllocOp>().getStaged() ? 1 : 0);
   std::optional<BulkRegion> region =
-      getBulkRegion(copy.getSource(), copy.getIndices(),
-                    copy.getDestination().getType().getShape().drop_front());
+      getBulkRegion(copy.getSource(), copy.getIndices(), shape);
   return region ? slice.add(copy, region->indices) : failure();
 }
 
-/// Whether the launch before can't change what `copy` reads, or where.
-static bool mayRunEarly(CopyOp copy) {
+bool mayRunEarly(CopyOp copy) {
   auto kernel = copy->getParentOfType<KernelOp>();
   ScalarSlice slice;
   return succeeded(addCopy(slice, copy)) &&
@@ -130,6 +131,13 @@ void buildProducers(RolesOp roles, ArrayRef<Feed> feeds) {
   for (const Feed &feed : feeds)
     for (CopyOp copy : feed.copies)
       (void)addCopy(startsEarly && mayRunEarly(copy) ? early : late, copy);
+
+  for (const Feed &feed : feeds)
+    if (!llvm::all_equal(llvm::map_range(feed.copies, [&](CopyOp copy) {
+          return early.ops.contains(copy);
+        })))
+      feed.pipe.getDefiningOp()->setAttr("producers",
+                                         Builder(roles).getI32IntegerAttr(2));
 
   auto builder = ImplicitLocOpBuilder::atBlockBegin(
       roles.getLoc(), &roles.getProducer().emplaceBlock());

@@ -15,7 +15,13 @@ struct Feed {
   mlir::Operation *lastReader;
   int depth = 0;
   mlir::TypedValue<PipeType> pipe;
+  /// An earlier feed, in another loop, whose pipe and buffers it carries on
+  /// with.
+  const Feed *twin = nullptr;
 };
+
+/// Whether the launch before can't change what `copy` reads, or where.
+bool mayRunEarly(CopyOp copy);
 
 /// Fills the producer's region of `roles` from its consumers', which still has
 /// the copies.

@@ -47,6 +47,43 @@ static SmallVector<Feed> groupIntoFeeds(ArrayRef<CopyOp> copies) {
   return feeds;
 }
 
+static bool holdStagesTogether(const Feed &a, const Feed &b) {
+  Region *first = a.copies.front()->getParentRegion();
+  Region *second = b.copies.front()->getParentRegion();
+  return first->isAncestor(second) || second->isAncestor(first);
+}
+
+static bool areAlike(CopyOp a, CopyOp b) {
+  AllocOp first = getBuffer(a.getDestination());
+  AllocOp second = getBuffer(b.getDestination());
+  return first.getType() == second.getType() &&
+         first.getProperties() == second.getProperties() &&
+         mayRunEarly(a) == mayRunEarly(b);
+}
+
+/// A loop with its edge cases in a second one then needs no more memory, and
+/// the producer runs on from one into the other.
+static void findTwins(MutableArrayRef<Feed> feeds) {
+  for (Feed &feed : feeds)
+    for (const Feed &earlier : ArrayRef(feeds.begin(), &feed))
+      if (!feed.twin && !earlier.twin && earlier.depth == feed.depth &&
+          llvm::equal(earlier.copies, feed.copies, areAlike) &&
+          llvm::none_of(feeds, [&](const Feed &other) {
+            return (&other == &earlier || other.twin == &earlier) &&
+                   holdStagesTogether(other, feed);
+          }))
+        feed.twin = &earlier;
+}
+
+static void joinTwin(const Feed &feed) {
+  feed.pipe.getDefiningOp()->replaceAllUsesWith(ValueRange(feed.twin->pipe));
+  feed.pipe.getDefiningOp()->erase();
+  for (auto [own, shared] : llvm::zip(feed.buffers, feed.twin->buffers)) {
+    own->replaceAllUsesWith(shared);
+    own->erase();
+  }
+}
+
 /// The innermost feeds get as many stages as fit; others change rarely.
 static void chooseStages(KernelOp kernel, MutableArrayRef<Feed> feeds,
                          const Target &target) {
@@ -150,6 +187,7 @@ static void consumeStage(const Feed &feed) {
 static void specialize(KernelOp kernel, ArrayRef<CopyOp> copies,
                        int64_t threads, const Target &target) {
   SmallVector<Feed> feeds = groupIntoFeeds(copies);
+  findTwins(feeds);
 
   auto builder =
       ImplicitLocOpBuilder::atBlockEnd(kernel.getLoc(), kernel.getBody());
@@ -172,13 +210,20 @@ static void specialize(KernelOp kernel, ArrayRef<CopyOp> copies,
   for (Feed &feed : feeds) {
     feed.pipe = PipeOp::create(builder, builder.getType<PipeType>(), 1,
                                target.subgroupSize, nullptr);
+    // A twin's own buffers take no room, and go once their uses are rewritten.
     for (AllocOp buffer : feed.buffers)
-      buffer->moveBefore(roles);
+      if (feed.twin)
+        buffer->remove();
+      else
+        buffer->moveBefore(roles);
   }
   chooseStages(kernel, feeds, target);
 
   buildProducers(roles, feeds);
   llvm::for_each(feeds, consumeStage);
+  for (const Feed &feed : feeds)
+    if (feed.twin)
+      joinTwin(feed);
 }
 
 namespace {
