@@ -6,7 +6,7 @@
 tile.kernel @matmul_f16(%a: !matrix, %b: !matrix, %c: !matrix) {
   %c0 = arith.constant 0 : index
   %c1 = arith.constant 1 : index
-  %c8 = arith.constant 8 : index
+  %c16 = arith.constant 16 : index
   %M = memref.dim %a, %c0 : !matrix
   %K = memref.dim %a, %c1 : !matrix
   %N = memref.dim %b, %c1 : !matrix
@@ -22,15 +22,15 @@ tile.kernel @matmul_f16(%a: !matrix, %b: !matrix, %c: !matrix) {
   cf.assert %same_m, "c needs as many rows as a"
   cf.assert %same_n, "c needs as many columns as b"
 
-  scf.forall (%m, %n) = (0, 0) to (%M, %N) step (64, 64) {
-    %zero = arith.constant dense<0.0> : tensor<64x64xf16>
-    %sum = scf.for %k = %c0 to %K step %c8 iter_args(%acc = %zero) -> tensor<64x64xf16> {
+  scf.forall (%m, %n) = (0, 0) to (%M, %N) step (32, 128) {
+    %zero = arith.constant dense<0.0> : tensor<32x128xf16>
+    %sum = scf.for %k = %c0 to %K step %c16 iter_args(%acc = %zero) -> tensor<32x128xf16> {
       // Loads past an edge give zeros, and stores there are dropped.
-      %x = tile.load %a[%m, %k] : !matrix -> tensor<64x8xf16>
-      %y = tile.load %b[%k, %n] : !matrix -> tensor<8x64xf16>
-      %next = tile.mma %x, %y, %acc : tensor<64x8xf16>, tensor<8x64xf16>, tensor<64x64xf16>
-      scf.yield %next : tensor<64x64xf16>
+      %x = tile.load %a[%m, %k] : !matrix -> tensor<32x16xf16>
+      %y = tile.load %b[%k, %n] : !matrix -> tensor<16x128xf16>
+      %next = tile.mma %x, %y, %acc : tensor<32x16xf16>, tensor<16x128xf16>, tensor<32x128xf16>
+      scf.yield %next : tensor<32x128xf16>
     }
-    tile.store %sum, %c[%m, %n] : tensor<64x64xf16>, !matrix
+    tile.store %sum, %c[%m, %n] : tensor<32x128xf16>, !matrix
   }
 }

@@ -6,7 +6,7 @@
 tile.kernel @matmul_f32(%a: !matrix, %b: !matrix, %c: !matrix) {
   %c0 = arith.constant 0 : index
   %c1 = arith.constant 1 : index
-  %c4 = arith.constant 4 : index
+  %c16 = arith.constant 16 : index
   %M = memref.dim %a, %c0 : !matrix
   %K = memref.dim %a, %c1 : !matrix
   %N = memref.dim %b, %c1 : !matrix
@@ -24,11 +24,11 @@ tile.kernel @matmul_f32(%a: !matrix, %b: !matrix, %c: !matrix) {
 
   scf.forall (%m, %n) = (0, 0) to (%M, %N) step (32, 64) {
     %zero = arith.constant dense<0.0> : tensor<32x64xf32>
-    %sum = scf.for %k = %c0 to %K step %c4 iter_args(%acc = %zero) -> tensor<32x64xf32> {
+    %sum = scf.for %k = %c0 to %K step %c16 iter_args(%acc = %zero) -> tensor<32x64xf32> {
       // Loads past an edge give zeros, and stores there are dropped.
-      %x = tile.load %a[%m, %k] : !matrix -> tensor<32x4xf32>
-      %y = tile.load %b[%k, %n] : !matrix -> tensor<4x64xf32>
-      %next = tile.mma %x, %y, %acc : tensor<32x4xf32>, tensor<4x64xf32>, tensor<32x64xf32>
+      %x = tile.load %a[%m, %k] : !matrix -> tensor<32x16xf32>
+      %y = tile.load %b[%k, %n] : !matrix -> tensor<16x64xf32>
+      %next = tile.mma %x, %y, %acc : tensor<32x16xf32>, tensor<16x64xf32>, tensor<32x64xf32>
       scf.yield %next : tensor<32x64xf32>
     }
     tile.store %sum, %c[%m, %n] : tensor<32x64xf32>, !matrix

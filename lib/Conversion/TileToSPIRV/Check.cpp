@@ -3,6 +3,7 @@
 
 #include "Conversion/TileToSPIRV/Steps.h"
 #include "Dialect/Tile/Analysis/Memory.h"
+#include "weft/Dialect/Tile/IR/CooperativeOps.h"
 
 #include "Dialect/Tile/Analysis/SharedLayout.h"
 #include "weft/Dialect/Tile/IR/ThreadOps.h"
@@ -103,6 +104,19 @@ static LogicalResult checkType(Operation *op, Type type, const Target &target) {
   return success();
 }
 
+static LogicalResult checkRows(Operation *op, Value memory) {
+  auto buffer = memory.getDefiningOp<AllocOp>();
+  if (buffer && !buffer.getStaged()) {
+    SharedLayout layout = getSharedLayout(buffer);
+    Coord shape = layout.shape();
+    if (layout.swizzle.isIdentity() &&
+        layout.layout ==
+            SharedLayout::rows(shape, 1, shape[1], layout.elementBytes).layout)
+      return success();
+  }
+  return op->emitOpError("needs a whole, row-major buffer with no swizzle");
+}
+
 static LogicalResult checkAtomic(ThreadAtomicOp op) {
   using enum arith::AtomicRMWKind;
   if (op.getType().isInteger() &&
@@ -122,23 +136,33 @@ static LogicalResult checkOp(Operation *op, const Target &target) {
                            "--tile-expand-arithmetic first");
   if (!isArithmetic &&
       !isa_and_present<vector::VectorDialect>(op->getDialect()) &&
-      !isa<AllocOp, BarrierOp, BlockIdOp, CompareSwapOp, HostValueOp,
-           MaskedXorOp, ReadOp, ShuffleOp, ThreadAtomicOp, ThreadIdOp,
-           UniformOp, WriteOp, scf::ConditionOp, scf::ForOp, scf::IfOp,
-           scf::WhileOp, scf::YieldOp, ub::PoisonOp>(op))
+      !isa<AllocOp, BarrierOp, BlockIdOp, CompareSwapOp, CooperativeLoadOp,
+           CooperativeStoreOp, DotOp, HostValueOp, MaskedXorOp, ReadOp,
+           ShuffleOp, SubgroupIdOp, ThreadAtomicOp, ThreadIdOp, UniformOp,
+           WriteOp, scf::ConditionOp, scf::ForOp, scf::IfOp, scf::WhileOp,
+           scf::YieldOp, spirv::CompositeConstructOp, spirv::ConstantOp,
+           spirv::KHRCooperativeMatrixMulAddOp, ub::PoisonOp>(op))
     return op->emitOpError("is not available on Vulkan");
 
   for (Value operand : op->getOperands()) {
     if (failed(checkType(op, operand.getType(), target)))
       return failure();
     if (isa<MemRefType>(operand.getType()) &&
-        !isa<CompareSwapOp, ReadOp, ThreadAtomicOp, WriteOp>(op))
+        !isa<CompareSwapOp, CooperativeLoadOp, CooperativeStoreOp, ReadOp,
+             ThreadAtomicOp, WriteOp>(op))
       return op->emitOpError("takes a memref, which in a shader only "
                              "per-thread accesses may do");
   }
   if (auto atomic = dyn_cast<ThreadAtomicOp>(op))
     return checkAtomic(atomic);
-  if (isa<ShuffleOp>(op) && target.spirvVersion < 3)
+  if (auto load = dyn_cast<CooperativeLoadOp>(op))
+    return checkRows(op, load.getMemory());
+  if (auto store = dyn_cast<CooperativeStoreOp>(op))
+    return checkRows(op, store.getMemory());
+  if (isa<DotOp>(op) && !target.dotProducts)
+    return op->emitOpError("needs the feature shaderIntegerDotProduct that ")
+           << target.name << " lacks";
+  if (isa<ShuffleOp, SubgroupIdOp>(op) && target.spirvVersion < 3)
     return op->emitOpError("needs the subgroups of Vulkan 1.1, which ")
            << target.name << " lacks";
   if (auto buffer = dyn_cast<AllocOp>(op))

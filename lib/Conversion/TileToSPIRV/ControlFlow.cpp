@@ -64,8 +64,13 @@ using BlockFiller = function_ref<SmallVector<Value>(ValueRange)>;
 static Operation *buildLoop(ImplicitLocOpBuilder &builder,
                             TypeRange resultTypes, ValueRange initial,
                             BlockFiller test, BlockFiller step) {
-  auto loop =
-      spirv::LoopOp::create(builder, resultTypes, spirv::LoopControl::None);
+  // Trips that a driver unrolled would keep what they have in common in
+  // registers, which such a loop can't spare.
+  constexpr size_t kManyValues = 16;
+  auto loop = spirv::LoopOp::create(builder, resultTypes,
+                                    initial.size() >= kManyValues
+                                        ? spirv::LoopControl::DontUnroll
+                                        : spirv::LoopControl::None);
   Region &region = loop.getBody();
   Block *entry = addBlock(builder, region);
   // The header can't hold the test, which may have control flow of its own.

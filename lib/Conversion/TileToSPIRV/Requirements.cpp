@@ -48,6 +48,31 @@ bool pointsToStored(Operation *op) {
          pointer.getStorageClass() == spirv::StorageClass::StorageBuffer;
 }
 
+template <typename... Ops>
+bool isOneOf(Operation *op) {
+  return isa<Ops...>(op);
+}
+
+bool isDot(Operation *op) {
+  return isa<spirv::SDotOp, spirv::SUDotOp, spirv::UDotOp>(op);
+}
+
+bool isSubgroupId(Operation *op) {
+  auto variable = dyn_cast<spirv::GlobalVariableOp>(op);
+  return variable && variable.getBuiltIn() ==
+                         spirv::stringifyBuiltIn(spirv::BuiltIn::SubgroupId);
+}
+
+bool makesMatrix(Operation *op) {
+  return llvm::any_of(op->getResultTypes(),
+                      llvm::IsaPred<spirv::CooperativeMatrixType>);
+}
+
+bool hasVulkanModel(Operation *op) {
+  auto shader = dyn_cast<spirv::ModuleOp>(op);
+  return shader && shader.getMemoryModel() == spirv::MemoryModel::Vulkan;
+}
+
 constexpr Feature kFeatures[] = {
     {"shaderFloat16", Capability::Float16, makesFloat<16>},
     {"shaderFloat64", Capability::Float64, makesFloat<64>},
@@ -61,7 +86,15 @@ constexpr Feature kFeatures[] = {
     // Reads and writes move 64 bits as two words, so only atomics point to one.
     {"shaderBufferInt64Atomics", Capability::Int64Atomics, pointsToStored<64>},
     {"subgroupShuffle", Capability::GroupNonUniformShuffle,
-     [](Operation *op) { return isa<spirv::GroupNonUniformShuffleOp>(op); }},
+     isOneOf<spirv::GroupNonUniformShuffleOp>},
+    {"subgroupBasic", Capability::GroupNonUniform, isSubgroupId},
+    {"shaderIntegerDotProduct", Capability::DotProduct, isDot,
+     Extension::SPV_KHR_integer_dot_product, 6},
+    {"shaderIntegerDotProduct", Capability::DotProductInput4x8BitPacked, isDot},
+    {"cooperativeMatrix", Capability::CooperativeMatrixKHR, makesMatrix,
+     Extension::SPV_KHR_cooperative_matrix, INT64_MAX},
+    {"vulkanMemoryModel", Capability::VulkanMemoryModel, hasVulkanModel,
+     Extension::SPV_KHR_vulkan_memory_model, 5},
 };
 
 } // namespace
@@ -124,13 +157,16 @@ LogicalResult emitSpirv(ModuleOp lowered, Launch &launch) {
                               capability);
   };
   for (const Feature &feature : kFeatures)
-    if (declares(feature.capability))
+    if (declares(feature.capability) &&
+        !llvm::is_contained(launch.features, feature.name))
       launch.features.push_back(feature.name.str());
   FailureOr<Target> target = getTarget(shader);
   if (failed(target))
     return failure();
-  launch.subgroupSize =
-      declares(Capability::GroupNonUniformShuffle) ? target->subgroupSize : 0;
+  launch.subgroupSize = declares(Capability::GroupNonUniformShuffle) ||
+                                declares(Capability::CooperativeMatrixKHR)
+                            ? target->subgroupSize
+                            : 0;
   return success();
 }
 

@@ -21,6 +21,9 @@ inline int64_t getAccessBytes(mlir::Type type) {
 /// Reports the first op that the later steps can't lower.
 mlir::LogicalResult checkKernel(KernelOp kernel, const Target &target);
 
+/// Takes arithmetic, and the registers of masks, out of the loops' accesses.
+void simplifyAddresses(KernelOp kernel);
+
 /// Replaces tile ops and the uses of arguments by accesses to variables, which
 /// it declares in `shader`.
 void lowerThreadOps(KernelOp kernel, const KernelLaunch &launch,
@@ -30,6 +33,9 @@ void lowerThreadOps(KernelOp kernel, const KernelLaunch &launch,
 mlir::LogicalResult lowerArithmetic(mlir::spirv::FuncOp function);
 
 void lowerControlFlow(mlir::spirv::FuncOp function);
+
+/// Keeps the meaning that a finished shader has under the older memory model.
+void adoptVulkanMemoryModel(mlir::spirv::ModuleOp shader);
 
 /// Declares the version, and the capabilities and extensions in use.
 void declareRequirements(mlir::spirv::ModuleOp shader, const Target &target);

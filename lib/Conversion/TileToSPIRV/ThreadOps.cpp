@@ -1,11 +1,12 @@
-// Parameters, ids, memory accesses, shuffles and barriers. Their addresses and
-// masks are left as `arith` and `scf` for the later steps.
+// Parameters, ids, memory accesses, subgroup ops and barriers. Their addresses
+// and masks are left as `arith` and `scf` for the later steps.
 
 #include "weft/Dialect/Tile/IR/ThreadOps.h"
 
 #include "Conversion/TileToSPIRV/Steps.h"
 #include "Conversion/TileToSPIRV/Variables.h"
 #include "Dialect/Tile/Analysis/Memory.h"
+#include "weft/Dialect/Tile/IR/CooperativeOps.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -34,8 +35,9 @@ public:
 
     kernel.walk([&](Operation *op) {
       TypeSwitch<Operation *>(op)
-          .Case<BarrierOp, BlockIdOp, CompareSwapOp, HostValueOp, MaskedXorOp,
-                ReadOp, ShuffleOp, ThreadAtomicOp, ThreadIdOp, UniformOp,
+          .Case<BarrierOp, BlockIdOp, CompareSwapOp, CooperativeLoadOp,
+                CooperativeStoreOp, DotOp, HostValueOp, MaskedXorOp, ReadOp,
+                ShuffleOp, SubgroupIdOp, ThreadAtomicOp, ThreadIdOp, UniformOp,
                 WriteOp>([&](auto threadOp) {
             builder.setLoc(op->getLoc());
             builder.setInsertionPoint(op);
@@ -184,6 +186,61 @@ private:
         arith::ConstantOp::create(builder, op.getMaskAttr()));
     return arith::XOrIOp::create(
         builder, kept, arith::ConstantOp::create(builder, op.getBitsAttr()));
+  }
+
+  Value lower(DotOp op) {
+    auto format = builder.getAttr<spirv::PackedVectorFormatAttr>(
+        spirv::PackedVectorFormat::PackedVectorFormat4x8Bit);
+    Value a = op.getA();
+    Value b = op.getB();
+    Value dot;
+    if (op.getAUnsigned() != op.getBUnsigned())
+      dot = spirv::SUDotOp::create(builder, op.getType(),
+                                   op.getAUnsigned() ? b : a,
+                                   op.getAUnsigned() ? a : b, format);
+    else if (op.getAUnsigned())
+      dot = spirv::UDotOp::create(builder, op.getType(), a, b, format);
+    else
+      dot = spirv::SDotOp::create(builder, op.getType(), a, b, format);
+    return arith::AddIOp::create(builder, dot, op.getC());
+  }
+
+  Value pointToMatrix(Value memory, Value offset, int64_t column) {
+    auto buffer = memory.getDefiningOp<AllocOp>();
+    int64_t bytes = getElementBytes(buffer.getType());
+    Value start = makeWord(buffer.getOffsetAttr().getInt() / bytes + column);
+    return variables.pointToShared(
+        builder, builder.getIntegerType(8 * bytes),
+        arith::AddIOp::create(builder, offset, start));
+  }
+
+  Value lower(CooperativeLoadOp op) {
+    Value stride = makeWord(op.getMemory().getType().getDimSize(1));
+    return spirv::KHRCooperativeMatrixLoadOp::create(
+        builder, op.getType(), pointToMatrix(op.getMemory(), op.getOffset(), 0),
+        spirv::CooperativeMatrixLayoutKHR::RowMajor, stride, nullptr, nullptr);
+  }
+
+  Value lower(CooperativeStoreOp op) {
+    if (op.getMask())
+      builder.setInsertionPoint(
+          scf::IfOp::create(builder, op.getMask(), /*withElseRegion=*/false)
+              .thenYield());
+    Value stride = makeWord(op.getMemory().getType().getDimSize(1));
+    int64_t column = 0;
+    for (Value matrix : op.getMatrices()) {
+      spirv::KHRCooperativeMatrixStoreOp::create(
+          builder, pointToMatrix(op.getMemory(), op.getOffset(), column),
+          matrix, spirv::CooperativeMatrixLayoutKHR::RowMajor, stride, nullptr,
+          nullptr);
+      column += getShapeOf(matrix.getType()).back();
+    }
+    return {};
+  }
+
+  Value lower(SubgroupIdOp) {
+    return variables.loadBuiltIn(builder, spirv::BuiltIn::SubgroupId,
+                                 builder.getI32Type());
   }
 
   Value lower(ShuffleOp op) {

@@ -1,5 +1,7 @@
 #include "Conversion/TileToSPIRV/TileToSPIRV.h"
 #include "Conversion/TileToSPIRV/Steps.h"
+#include "Dialect/Tile/Analysis/Distributions.h"
+#include "weft/Dialect/Tile/IR/CooperativeOps.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -60,6 +62,8 @@ static LogicalResult convertKernel(KernelOp kernel, const Target &target) {
   auto module = spirv::ModuleOp::create(
       builder, spirv::AddressingModel::Logical, spirv::MemoryModel::GLSL450,
       std::nullopt, kernel.getSymName());
+  bool isCooperative = holds<CooperativeLoadOp, CooperativeStoreOp>(kernel);
+  shader::simplifyAddresses(kernel);
   shader::lowerThreadOps(kernel, *launch, module);
   spirv::FuncOp function = moveIntoFunction(kernel, module);
   kernel.erase();
@@ -69,6 +73,8 @@ static LogicalResult convertKernel(KernelOp kernel, const Target &target) {
   eraseDeadOps(function);
   shader::lowerControlFlow(function);
   declareEntryPoint(function, launch->launch.threads, target);
+  if (isCooperative)
+    shader::adoptVulkanMemoryModel(module);
   shader::declareRequirements(module, target);
   return success();
 }

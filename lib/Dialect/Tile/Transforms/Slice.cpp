@@ -1,6 +1,7 @@
 #include "Dialect/Tile/Analysis/Distributions.h"
 #include "Dialect/Tile/Analysis/Memory.h"
 #include "Dialect/Tile/Transforms/Passes.h"
+#include "Dialect/Tile/Transforms/PlanRegisterTiles.h"
 #include "Dialect/Tile/Transforms/Reloading.h"
 
 #include <numeric>
@@ -12,14 +13,60 @@ namespace weft::tile {
 #define GEN_PASS_DEF_TILESLICE
 #include "Dialect/Tile/Transforms/Passes.h.inc"
 
+/// Unrolled slices find their addresses by adding constants. These bound the
+/// code: the slices of one trip, and the multiply-adds of a thread in them.
+constexpr int64_t kMaxUnrolledSlices = 8;
+constexpr int64_t kMaxUnrolledProducts = 2048;
+
+/// Whether a load behind the reloadable `tile` may cross an argument's edge.
+static bool needsMasks(Value tile) {
+  Operation *op = tile.getDefiningOp();
+  if (auto load = dyn_cast<LoadOp>(op))
+    return !isShared(load.getSource().getType()) &&
+           !load->hasAttr(kInBoundsAttr) && !liesInside(*asTransfer(load));
+  return llvm::any_of(op->getOperands(), [](Value operand) {
+    return isa<TensorType>(operand.getType()) && needsMasks(operand);
+  });
+}
+
+static int64_t countSums(MmaOp mma) {
+  std::optional<Distribution> sums = getDistribution(mma);
+  return sums ? sums->valueCount() : 1;
+}
+
 /// The depth that one issue, or one wide load of an operand, covers.
-static int64_t getPreferredDepth(MmaOp mma) {
+static int64_t getPreferredDepth(MmaOp mma, bool isMasked,
+                                 const Target &target) {
   MmaPlanAttr plan = mma.getPlanAttr();
+  int64_t depth = plan.getShape()[2];
   if (plan.getInstruction() != kFmaInstruction)
-    return plan.getShape()[2];
-  int64_t bytes = std::min(getElementBytes(mma.getA().getType()),
-                           getElementBytes(mma.getB().getType()));
-  return std::gcd(mma.getA().getType().getDimSize(1), kVectorBytes / bytes);
+    return depth;
+  if (target.sharedBanks > 0) {
+    int64_t bytes = std::min(getElementBytes(mma.getA().getType()),
+                             getElementBytes(mma.getB().getType()));
+    return std::gcd(mma.getA().getType().getDimSize(1), kVectorBytes / bytes);
+  }
+  // The plan may fill the registers, and masks need some too.
+  int64_t least = suitsDotProducts(mma, target) ? kDotDepth : 1;
+  bool isCrowded = countSums(mma) * getElementBytes(mma.getType()) >
+                   target.registersPerThread;
+  return isMasked && isCrowded && depth % (2 * least) == 0 ? depth / 2 : depth;
+}
+
+/// The slices in each trip of the loop that computes `mma`.
+static int64_t countUnrolled(MmaOp mma, int64_t depth, bool isMasked,
+                             const Target &target) {
+  int64_t slices = mma.getA().getType().getDimSize(1) / depth;
+  if (mma.getPlanAttr().getInstruction() != kFmaInstruction)
+    return slices;
+  // A slice of FMAs is hundreds of instructions.
+  if (target.sharedBanks > 0 || isMasked)
+    return 1;
+  int64_t count = std::clamp<int64_t>(
+      kMaxUnrolledProducts / (countSums(mma) * depth), 1, kMaxUnrolledSlices);
+  while (slices % count != 0)
+    --count;
+  return count;
 }
 
 static void eraseIfDead(ArrayRef<Value> tiles) {
@@ -37,39 +84,50 @@ static void eraseIfDead(ArrayRef<Value> tiles) {
   }
 }
 
-static void sliceProduct(MmaOp mma) {
+static void sliceProduct(MmaOp mma, const Target &target) {
   if (!mma.getPlan() || !isReloadable(mma.getA(), mma) ||
       !isReloadable(mma.getB(), mma))
     return;
   int64_t whole = mma.getA().getType().getDimSize(1);
-  int64_t depth = getPreferredDepth(mma);
+  bool isMasked = needsMasks(mma.getA()) || needsMasks(mma.getB());
+  int64_t preferred = getPreferredDepth(mma, isMasked, target);
+  int64_t depth = preferred;
   while (depth < whole && !(canReloadSlice(mma.getA(), 1, depth) &&
                             canReloadSlice(mma.getB(), 0, depth)))
-    depth += getPreferredDepth(mma);
+    depth += preferred;
   if (depth >= whole)
     return;
 
+  MmaPlanAttr plan = mma.getPlanAttr();
+  SmallVector<int64_t> shape(plan.getShape());
+  shape[2] = std::gcd(shape[2], depth);
+  mma.setPlanAttr(MmaPlanAttr::get(mma.getContext(), plan.getInstruction(),
+                                   shape, plan.getUnits()));
+
   ImplicitLocOpBuilder builder(mma.getLoc(), mma);
-  auto addSlice = [&](const Int &offset, Value sum) {
-    Value a = reloadSlice(builder, mma.getA(), 1, depth, offset);
-    Value b = reloadSlice(builder, mma.getB(), 0, depth, offset);
-    Operation *part = builder.clone(*mma);
-    part->setOperands({a, b, sum});
-    return part->getResult(0);
+  int64_t trip = depth * countUnrolled(mma, depth, isMasked, target);
+  auto addTrip = [&](const Int &start, Value sum) {
+    for (int64_t offset = 0; offset < trip; offset += depth) {
+      Int first = start + offset;
+      Value a = reloadSlice(builder, mma.getA(), 1, depth, first);
+      Value b = reloadSlice(builder, mma.getB(), 0, depth, first);
+      Operation *part = builder.clone(*mma);
+      part->setOperands({a, b, sum});
+      sum = part->getResult(0);
+    }
+    return sum;
   };
   Value sum = mma.getC();
-  // A slice of FMAs is hundreds of instructions, so those stay in a loop.
-  if (mma.getPlanAttr().getInstruction() == kFmaInstruction) {
+  if (trip < whole) {
     auto loop = scf::ForOp::create(builder, Int(0).asIndex(builder),
                                    Int(whole).asIndex(builder),
-                                   Int(depth).asIndex(builder), sum);
+                                   Int(trip).asIndex(builder), sum);
     builder.setInsertionPointToStart(loop.getBody());
-    scf::YieldOp::create(builder, addSlice(Int(builder, loop.getInductionVar()),
-                                           loop.getRegionIterArg(0)));
+    scf::YieldOp::create(builder, addTrip(Int(builder, loop.getInductionVar()),
+                                          loop.getRegionIterArg(0)));
     sum = loop.getResult(0);
   } else {
-    for (int64_t offset = 0; offset < whole; offset += depth)
-      sum = addSlice(offset, sum);
+    sum = addTrip(0, sum);
   }
   SmallVector<Value> operands{mma.getA(), mma.getB()};
   mma.replaceAllUsesWith(sum);
@@ -124,9 +182,13 @@ static void sliceFill(StoreOp store) {
 namespace {
 struct SlicePass : impl::TileSliceBase<SlicePass> {
   void runOnOperation() override {
+    FailureOr<Target> target = getTarget(getOperation());
+    if (failed(target))
+      return signalPassFailure();
     SmallVector<MmaOp> products;
     getOperation().walk([&](MmaOp mma) { products.push_back(mma); });
-    llvm::for_each(products, sliceProduct);
+    for (MmaOp mma : products)
+      sliceProduct(mma, *target);
     getOperation().walk(sliceFill);
   }
 };

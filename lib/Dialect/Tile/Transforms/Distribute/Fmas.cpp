@@ -1,38 +1,231 @@
 // Matrix products that each thread computes alone.
 
+#include "Dialect/Tile/Analysis/Memory.h"
 #include "Dialect/Tile/Transforms/Distribute/Distributor.h"
 #include "Dialect/Tile/Transforms/Numbers.h"
+#include "Dialect/Tile/Transforms/PlanRegisterTiles.h"
+#include "weft/Dialect/Tile/IR/CooperativeOps.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
 
 using namespace mlir;
 
 namespace weft::tile {
+namespace {
+
+/// The columns and the depth that one instruction covers.
+struct Issue {
+  int64_t columns = 1;
+  int64_t depth = 1;
+};
+
+/// One instruction: its sum, and the values of A and of B in its lanes.
+struct Term {
+  size_t sum;
+  std::array<SmallVector<int64_t, kDotDepth>, 2> factors;
+};
+
+/// Moves the reads and arithmetic that lead up to a product down to their first
+/// uses in it, so that few of their results are live at once.
+class Sinker {
+public:
+  /// What `pinned` follows from stays where it is.
+  Sinker(OpBuilder &builder, ArrayRef<Value> pinned);
+
+  void pull(Operation *op);
+  /// Moves the ops that have been left above their operands.
+  void finish();
+
+private:
+  void move(Operation *op);
+
+  OpBuilder &builder;
+  SmallVector<Operation *> lastFirst;
+  DenseSet<Operation *> waiting;
+  DenseSet<Operation *> moved;
+};
+
+} // namespace
+
+Sinker::Sinker(OpBuilder &builder, ArrayRef<Value> pinned) : builder(builder) {
+  DenseSet<Operation *> staying;
+  for (Value value : pinned)
+    staying.insert(value.getDefiningOp());
+  for (Operation &op : llvm::reverse(*builder.getBlock())) {
+    if (op.getNumRegions() != 0 ||
+        !(isa<ReadOp>(op) || isMemoryEffectFree(&op)))
+      break;
+    if (staying.contains(&op)) {
+      for (Value operand : op.getOperands())
+        staying.insert(operand.getDefiningOp());
+    } else {
+      lastFirst.push_back(&op);
+      waiting.insert(&op);
+    }
+  }
+}
+
+void Sinker::pull(Operation *op) {
+  if (!waiting.erase(op))
+    return;
+  for (Value operand : op->getOperands())
+    pull(operand.getDefiningOp());
+  move(op);
+}
+
+void Sinker::move(Operation *op) {
+  op->moveBefore(builder.getBlock(), builder.getInsertionPoint());
+  moved.insert(op);
+}
+
+void Sinker::finish() {
+  for (Operation *op : llvm::reverse(lastFirst))
+    if (waiting.contains(op) &&
+        llvm::any_of(op->getOperands(), [&](Value operand) {
+          return moved.contains(operand.getDefiningOp());
+        }))
+      move(op);
+}
+
+/// The read that `element` mostly comes from, if any.
+static ReadOp findRead(Value element) {
+  while (Operation *op = element.getDefiningOp()) {
+    if (isa<ReadOp>(op) || op->getNumOperands() == 0 ||
+        op->getNumRegions() != 0)
+      return dyn_cast<ReadOp>(op);
+    element = op->getOperand(isa<arith::SelectOp>(op) ? 1 : 0);
+  }
+  return nullptr;
+}
+
+static int64_t countReadWords(ArrayRef<Value> elements) {
+  DenseSet<Operation *> reads;
+  int64_t words = 0;
+  for (Value element : elements)
+    if (ReadOp read = findRead(element); read && reads.insert(read).second) {
+      auto vector = dyn_cast<VectorType>(read.getType());
+      words += vector ? vector.getNumElements() : 1;
+    }
+  return words;
+}
+
+/// Finishes with each read of the larger operand before the next is needed.
+static void sortByReads(SmallVector<Term> &terms,
+                        std::array<ArrayRef<Value>, 2> operands) {
+  int streamed =
+      countReadWords(operands[0]) > countReadWords(operands[1]) ? 0 : 1;
+  DenseMap<Operation *, size_t> readRanks;
+  DenseMap<int64_t, std::pair<size_t, size_t>> ranks;
+  for (const Term &term : terms)
+    if (int64_t value = term.factors[streamed].front();
+        !ranks.contains(value)) {
+      Operation *read = findRead(operands[streamed][value]);
+      ranks.try_emplace(
+          value, readRanks.try_emplace(read, readRanks.size()).first->second,
+          ranks.size());
+    }
+  auto getPlace = [&](const Term &term) {
+    return std::pair(ranks.at(term.factors[streamed].front()), term.sum);
+  };
+  llvm::sort(terms, [&](const Term &first, const Term &second) {
+    return getPlace(first) < getPlace(second);
+  });
+}
+
+static Issue chooseIssue(MmaOp op, const MmaDistributions &tiles,
+                         const Target &target) {
+  int64_t depth = tiles.a.shape()[1];
+  if (suitsDotProducts(op, target) && depth % kDotDepth == 0)
+    return {1, kDotDepth};
+  if (!isPaired(op.getType().getElementType()))
+    return {};
+  // Pairs go the way that B's already do.
+  if (depth % 2 == 0 && tiles.b.values().front().dim == 0 &&
+      target.sharedBanks == 0)
+    return {1, 2};
+  return {tiles.c.valueCount() % 2 == 0 ? 2 : 1, 1};
+}
+
+static SmallVector<Term> listTerms(const MmaDistributions &tiles, int64_t depth,
+                                   Issue issue) {
+  SmallVector<Term> terms;
+  for (int64_t k = 0; k < depth; k += issue.depth)
+    for (int64_t sum : llvm::seq(tiles.c.valueCount() / issue.columns)) {
+      Term &term = terms.emplace_back(Term{static_cast<size_t>(sum), {}});
+      for (int64_t lane : llvm::seq(issue.columns * issue.depth)) {
+        Coord coord =
+            tiles.c.valueCoord(sum * issue.columns + lane % issue.columns);
+        int64_t at = k + lane / issue.columns;
+        term.factors[0].push_back(tiles.a.valueOf(Coord{coord[0], at}));
+        term.factors[1].push_back(tiles.b.valueOf(Coord{at, coord[1]}));
+      }
+    }
+  return terms;
+}
 
 Elements multiplyByFmas(Distributor &state, MmaOp op,
                         const MmaDistributions &tiles, Elements a, Elements b) {
   ImplicitLocOpBuilder &builder = state.builder;
   Type type = op.getType().getElementType();
-  for (Value &element : a)
-    element = convertNumber(builder, element, type, op.getAUnsigned());
-  for (Value &element : b)
-    element = convertNumber(builder, element, type, op.getBUnsigned());
+  Issue issue = chooseIssue(op, tiles, state.target);
+  bool byDots = issue.depth == kDotDepth;
+  std::array<ArrayRef<Value>, 2> operands = {a, b};
+  std::array<bool, 2> isUnsigned = {op.getAUnsigned(), op.getBUnsigned()};
+  SmallVector<Term> terms =
+      listTerms(tiles, op.getA().getType().getDimSize(1), issue);
+  Elements sums = state.getElements(op.getC());
+  // Where operands are staged, the assembler orders their reads.
+  std::optional<Sinker> sinker;
+  if (state.target.sharedBanks == 0) {
+    sortByReads(terms, operands);
+    sinker.emplace(builder, sums);
+  }
 
-  int64_t width = isPaired(type) && tiles.c.valueCount() % 2 == 0 ? 2 : 1;
-  Elements sums = toVectors(builder, state.getElements(op.getC()), width);
-  for (int64_t k : llvm::seq(op.getA().getType().getDimSize(1)))
-    for (auto [index, sum] : llvm::enumerate(sums)) {
-      Elements left;
-      Elements right;
-      for (int64_t lane : llvm::seq(width)) {
-        Coord coord =
-            tiles.c.valueCoord(static_cast<int64_t>(index) * width + lane);
-        left.push_back(a[tiles.a.valueOf(Coord{coord[0], k})]);
-        right.push_back(b[tiles.b.valueOf(Coord{k, coord[1]})]);
-      }
-      Value factor = toVectors(builder, left, width).front();
-      sum = multiplyAdd(builder, factor,
-                        toVectors(builder, right, width).front(), sum);
+  // A pair along K keeps two sums, of which the second starts at -0.
+  bool splitsSums = issue.depth == 2;
+  if (splitsSums) {
+    Value nothing =
+        arith::ConstantOp::create(builder, builder.getFloatAttr(type, -0.0));
+    for (Value &sum : sums)
+      sum = toVector(builder, {sum, nothing});
+  } else {
+    sums = toVectors(builder, sums, issue.columns);
+  }
+
+  std::array<std::map<SmallVector<int64_t, kDotDepth>, Value>, 2> registers;
+  auto getFactor = [&](const Term &term, int side) {
+    Value &factor = registers[side][term.factors[side]];
+    if (factor)
+      return factor;
+    Elements lanes = pick(operands[side], term.factors[side]);
+    for (Value &lane : lanes) {
+      if (sinker)
+        sinker->pull(lane.getDefiningOp());
+      if (!byDots)
+        lane = convertNumber(builder, lane, type, isUnsigned[side]);
     }
-  return fromVectors(builder, sums);
+    return factor = (byDots ? toWords(builder, lanes)
+                            : toVectors(builder, lanes, lanes.size()))
+                        .front();
+  };
+  for (const Term &term : terms) {
+    Value left = getFactor(term, 0);
+    Value right = getFactor(term, 1);
+    Value &sum = sums[term.sum];
+    sum = byDots ? DotOp::create(builder, left, right, sum, isUnsigned[0],
+                                 isUnsigned[1])
+                 : multiplyAdd(builder, left, right, sum);
+  }
+  if (sinker)
+    sinker->finish();
+
+  if (!splitsSums)
+    return fromVectors(builder, sums);
+  for (Value &sum : sums) {
+    Elements halves = toElements(builder, sum);
+    sum = arith::AddFOp::create(builder, halves[0], halves[1]);
+  }
+  return sums;
 }
 
 } // namespace weft::tile
