@@ -1,4 +1,5 @@
 add_subdirectory(unit)
 if(WEFT_BUILD_COMPILER)
   add_subdirectory(CAPI)
+  add_subdirectory(fuzz)
 endif()

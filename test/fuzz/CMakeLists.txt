@@ -1,0 +1,8 @@
+# Every build compiles the targets. Only run.py links them, in a build of its own.
+weft_library(WeftFuzzTargets Parsers.cpp ${PROJECT_SOURCE_DIR}/tools/weft-run/Npy.cpp
+  LINK WeftPack WeftMLIRHeaders LLVMSupport z)
+target_include_directories(WeftFuzzTargets PRIVATE ${PROJECT_SOURCE_DIR}/tools/weft-run)
+
+add_executable(weft-fuzz EXCLUDE_FROM_ALL $<TARGET_OBJECTS:WeftFuzzTargets>)
+target_link_libraries(weft-fuzz PRIVATE WeftFuzzTargets)
+target_link_options(weft-fuzz PRIVATE -fsanitize=fuzzer)
