@@ -6,7 +6,7 @@
 // A row of the product is an output pixel, and a column is a filter. Each tap of
 // the filter gathers the input pixels that it covers. Those outside the image
 // read as zero, which is the padding. A pixel's channels are adjacent, so the
-// gather is as wide as a plain load.
+// gather can be as wide as a plain load.
 
 !array = memref<?x?x?x?xf16>
 !pixels = tensor<64x1xindex>

@@ -50,7 +50,7 @@ static std::optional<Expr> getMagnitude(OpFoldResult number, int depth) {
   } else if (isa_and_present<arith::AddIOp, arith::SubIOp, arith::MulIOp,
                              arith::MinSIOp, arith::MaxSIOp, arith::MinUIOp,
                              arith::MaxUIOp, arith::SelectOp>(op)) {
-    parts = getAsOpFoldResult(op->getOperands().take_back(2));
+    llvm::append_range(parts, op->getOperands().take_back(2));
   }
   if (parts.empty() || depth == kMaxDepth)
     return std::nullopt;

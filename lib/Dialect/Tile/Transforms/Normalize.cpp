@@ -39,9 +39,15 @@ static LogicalResult checkType(Operation *op, Type type, const Target &target) {
            << "makes a value of type " << type
            << "; kernels compute with scalars and tensors of i1, i4, i8, i16, "
               "i32, i64, index, f8E4M3FN, f8E5M2, f16, bf16, f32 and f64";
-  if (llvm::is_contained(target.missingTypes, llvm::to_string(element)))
-    return op->emitOpError() << "needs " << element << " arithmetic, which "
-                             << target.name << " lacks";
+  if (llvm::is_contained(target.missingTypes, llvm::to_string(element))) {
+    InFlightDiagnostic error = op->emitOpError()
+                               << "needs " << element << " arithmetic, which "
+                               << target.name << " lacks";
+    if (!target.isCuda())
+      error << " (the feature shader" << (element.isFloat() ? "Float" : "Int")
+            << getElementBits(element) << ")";
+    return error;
+  }
   if (!tile && !isShared(type))
     return success();
 

@@ -67,7 +67,7 @@ tile.kernel @f(%x: memref<?xf32>, %i: index) {
 // -----
 
 tile.kernel @f(%v: f32) {
-  // expected-error @+1 {{needs 'f64' arithmetic, which mali-g610 lacks}}
+  // expected-error @+1 {{needs 'f64' arithmetic, which mali-g610 lacks (the feature shaderFloat64)}}
   %w = arith.extf %v : f32 to f64
 }
 
