@@ -136,6 +136,15 @@ def test_a_compiled_operator_takes_any_length():
         assert_close(out, x, exact_rms_norm(x, weight, 0.5))
 
 
+def test_precompile_covers_every_length_and_rank():
+    weft.precompile(softmax, weft.ArrayType(weft.bf16, 3), device="cpu")
+    kernels = dict(weft.ops._row_kernels.softmax._specializations)
+    x = normal(2, 3, 5000, dtype=weft.bf16)
+    for part in (x, x[:, :2, :100], x[..., :1]):
+        softmax(part, device="cpu")
+    assert weft.ops._row_kernels.softmax._specializations == kernels
+
+
 X = integers(3, 4)
 
 
