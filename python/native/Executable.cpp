@@ -41,13 +41,76 @@ runtime::Program &Executable::getProgram(unsigned variant) {
   return *programs[variant];
 }
 
+constexpr int64_t kVectorBits = 128;
+/// Fitting to a call gains too little over the first variants to compile for.
+constexpr unsigned kTightVariants = 2;
+
+/// A last dimension that repeats one element is as good as a contiguous one.
+static std::optional<unsigned> findContiguousDim(const Array &array) {
+  for (unsigned dim = array.rank; dim-- > 0;)
+    if (array.shape[dim] > 1 &&
+        (array.strides[dim] == 1 ||
+         (array.strides[dim] == 0 && dim + 1 == array.rank)))
+      return dim;
+  if (array.rank > 0 && array.shape[array.rank - 1] <= 1)
+    return array.rank - 1;
+  return std::nullopt;
+}
+
+static char describeRows(const Array &array, unsigned contiguousDim) {
+  int64_t run = kVectorBits / getBitWidth(array.type);
+  if (array.address % (kVectorBits / 8) != 0 ||
+      array.strides[contiguousDim] != 1)
+    return 'u';
+  for (unsigned dim = 0; dim < array.rank; ++dim)
+    if (dim != contiguousDim && array.shape[dim] > 1 &&
+        array.strides[dim] % run != 0)
+      return 'u';
+  return array.shape[contiguousDim] % run == 0 ? 'd' : 'p';
+}
+
+/// In the notation of the compiler's `fitVariant`, as in `0d,1u,-`.
+static std::string describePlacements(std::span<const CallArgument> arguments) {
+  std::string text;
+  for (const CallArgument &argument : arguments) {
+    const auto *array = std::get_if<Array>(&argument);
+    std::optional<unsigned> dim =
+        array && !array->packing ? findContiguousDim(*array) : std::nullopt;
+    if (!text.empty())
+      text += ',';
+    text += dim ? std::to_string(*dim) + describeRows(*array, *dim) : "-";
+  }
+  return text;
+}
+
+runtime::Program *Executable::getFitted(const ExprInputs &inputs) {
+  std::string placements = describePlacements(inputs.arguments);
+  auto found = fitted.find(placements);
+  if (found == fitted.end()) {
+    nb::object bundle = compileVariant(toText("fit:" + placements));
+    std::shared_ptr<runtime::Program> program;
+    if (!bundle.is_none())
+      program = take(runtime::Program::load(device->gpu,
+                                            read(nb::cast<nb::bytes>(bundle))));
+    found = fitted.emplace(placements, std::move(program)).first;
+  }
+  runtime::Program *program = found->second.get();
+  return program && selectVariant(program->getBundle().kernels[0], inputs)
+             ? program
+             : nullptr;
+}
+
 runtime::Program &
 Executable::selectProgram(std::span<const CallArgument> arguments) {
   check(checkCall(kernel.signature, arguments));
   const runtime::DeviceInfo &info = device->gpu->getInfo();
-  lastVariant = take(
-      selectVariant(kernel, {arguments, info.smCount, info.bindingAlignment}));
-  return getProgram(lastVariant);
+  ExprInputs inputs{arguments, info.smCount, info.bindingAlignment};
+  unsigned variant = lastVariant = take(selectVariant(kernel, inputs));
+  bool mayFit = !isPreloaded && variant >= kTightVariants;
+  runtime::Program *own = mayFit ? getFitted(inputs) : nullptr;
+  // The general variant takes every call, so it would hide those that fit.
+  canPredict = !own && !(mayFit && variant + 1 == programs.size());
+  return own ? *own : getProgram(variant);
 }
 
 /// Whether guards can read these arguments, which may be wrong in other ways.
@@ -63,7 +126,7 @@ static bool hasShapeOf(const Signature &signature,
 
 runtime::Program *
 Executable::predictProgram(std::span<const CallArgument> arguments) {
-  if (!hasShapeOf(kernel.signature, arguments))
+  if (!canPredict || !hasShapeOf(kernel.signature, arguments))
     return nullptr;
   const runtime::DeviceInfo &info = device->gpu->getInfo();
   ExprInputs inputs{arguments, info.smCount, info.bindingAlignment};
@@ -74,6 +137,7 @@ Executable::predictProgram(std::span<const CallArgument> arguments) {
 }
 
 void Executable::preload() {
+  isPreloaded = true;
   for (unsigned variant = 0; variant < programs.size(); ++variant) {
     runtime::Program &program = getProgram(variant);
     nb::gil_scoped_release release;

@@ -7,13 +7,17 @@
 #include "Staging.h"
 #include "View.h"
 
+#include <map>
+
 namespace weft::python {
 
 /// Compiles each variant when a call first meets its guard. Its methods need
 /// the GIL, and release it while they wait.
 class Executable {
 public:
-  /// `compileVariant(n)` returns a bundle that holds only variant `n`.
+  /// `compileVariant(n)` returns a bundle that holds only variant `n`. Given
+  /// `fit:` and a call's placements, it returns one that suits just those, or
+  /// `None`.
   Executable(Device &device, const nb::bytes &guards,
              nb::object compileVariant);
   /// For the `cpu` device.
@@ -25,11 +29,12 @@ public:
   /// device.
   void launch(std::span<const CallArgument> arguments, Place place,
               ArgumentSet residents);
-  /// Compiles every variant, in the driver too.
+  /// Compiles every variant, in the driver too. No call compiles after that.
   void preload();
 
 private:
   runtime::Program &getProgram(unsigned variant);
+  runtime::Program *getFitted(const ExprInputs &inputs);
   runtime::Program &selectProgram(std::span<const CallArgument> arguments);
   /// The last call's program, unless an earlier variant's guard holds.
   runtime::Program *predictProgram(std::span<const CallArgument> arguments);
@@ -45,7 +50,11 @@ private:
   nb::object compileVariant;
   /// By variant. One that is set never changes.
   std::vector<std::shared_ptr<runtime::Program>> programs;
+  /// By placements; null where the listed variant is as good.
+  std::map<std::string, std::shared_ptr<runtime::Program>> fitted;
   unsigned lastVariant = 0;
+  bool canPredict = true;
+  bool isPreloaded = false;
 };
 
 } // namespace weft::python

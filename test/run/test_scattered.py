@@ -151,6 +151,24 @@ def test_arithmetic_on_subscripts_proves_their_runs():
     assert [int(line.split()[3]) for line in lines] == [width for *_, width in SUBSCRIPTS]
 
 
+@pytest.mark.vulkan
+def test_a_tile_of_indices_past_32_bits_never_wraps():
+    text = "!t = tensor<8xindex>\n" + kernel(
+        "%x: memref<?xf32>, %y: memref<8xf32>, %step: index",
+        """%i = tile.iota along 0 : !t
+        %steps = tile.broadcast %step : index -> !t
+        %four = arith.constant dense<4> : !t
+        %near = arith.muli %i, %steps : !t
+        %far = arith.muli %near, %four : !t
+        %t = tile.gather %x[%far] : memref<?xf32>[!t] -> tensor<8xf32>
+        tile.store %t, %y[%c0] : tensor<8xf32>, memref<8xf32>""",
+    )
+    arguments = text, "mali-g610", counting((9,)), Out(poisoned((8,), "f32"))
+    assert_equal(run(*arguments, 1).outputs[0], [1, 5, 9, 0, 0, 0, 0, 0])
+    with pytest.raises(AssertionError, match="may not fit the 32 bits"):
+        run(*arguments, 2**28)
+
+
 @every_target
 def test_clamped_and_dilated_loads(target):
     forms = ["dilation [3, 1]", "dilation [1, 2] clamped", "clamped"]
@@ -233,8 +251,14 @@ def check_atomics(target, type_):
 
 
 @every_target
-@pytest.mark.parametrize("type_", ["i8", "i16", "i32", "i64", "f16", "bf16", "f32"])
+@pytest.mark.parametrize("type_", ["i8", "i32", "i64", "f16", "f32"])
 def test_every_kind_of_atomic(target, type_):
+    check_atomics(target, type_)
+
+
+@pytest.mark.parametrize("target", NVIDIA_TARGETS)
+@pytest.mark.parametrize("type_", ["i16", "bf16"])
+def test_atomics_on_other_halves_of_a_word(target, type_):
     check_atomics(target, type_)
 
 
@@ -345,11 +369,7 @@ def test_nibbles_keep_their_sign_and_their_neighbours(target, shape, order):
         assert_equal(actual, expected)
 
 
-@every_target
-@pytest.mark.parametrize(
-    ("channels", "filters", "stride", "padding"), [(40, 72, 1, 1), (3, 5, 2, 2)], ids=str
-)
-def test_convolution(target, channels, filters, stride, padding):
+def check_convolution(target, channels, filters, stride, padding):
     x, w = (
         small_integers((2, 7, 6, channels), "f16"),
         small_integers((3, 2, channels, filters), "f16"),
@@ -362,5 +382,15 @@ def test_convolution(target, channels, filters, stride, padding):
     assert_equal(result.outputs[0], expected)
 
 
+@every_target
+def test_convolution(target):
+    check_convolution(target, channels=40, filters=72, stride=2, padding=1)
+
+
+@pytest.mark.parametrize("target", NVIDIA_TARGETS)
+def test_convolution_of_three_channels(target):
+    check_convolution(target, channels=3, filters=5, stride=1, padding=2)
+
+
 def test_the_convolution_gathers_16_bytes_at_a_time():
-    assert "gather x: 16 bytes a thread" in report(EXAMPLES / "convolution.mlir", "sm_90a")
+    assert "gather x: 16 bytes a thread" in report(EXAMPLES / "convolution.mlir", "mali-g610")

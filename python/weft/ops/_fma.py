@@ -20,7 +20,7 @@ from ._registry import PLANNERS
 
 Shape = tuple[int, ...]
 # An array's element type, or the type of a Python number.
-OperandType = DType | type[int] | type[float]
+OperandType = DType | type
 
 _CALLER = "fma"
 _NAMES = ("a", "b", "c")
@@ -149,7 +149,7 @@ def _choose_tile(dimensions: list[_Dimension], tiles: _Tiles) -> Shape:
 
 
 # An array's element type, shape and strides; or the type of a number.
-_Layout = tuple[str, Shape, Shape] | type[int] | type[float]
+_Layout = tuple[str, Shape, Shape] | type
 
 
 @functools.lru_cache(maxsize=1024)
@@ -194,7 +194,7 @@ def launch(a: Any, b: Any, c: Any, out: Any, device: str | None) -> Any:
     given = {"a": a, "b": b, "c": c}
     operands = {name: _as_operand(value, name) for name, value in given.items()}
     views = {name: x for name, x in operands.items() if isinstance(x, View)}
-    layouts = tuple(
+    layouts: tuple[_Layout, ...] = tuple(
         (x.dtype, x.shape, x.strides) if isinstance(x, View) else type(x) for x in operands.values()
     )
     shape, dtype, _ = _describe_result(layouts)
