@@ -80,6 +80,14 @@ def test_the_type_of_the_result():
     assert fma(doubles[:0], 2, doubles[:1], device="cpu").shape == (0,)
 
 
+def test_fields_of_packed_records_and_the_other_byte_order():
+    records, swapped = np.zeros(9, "i1,f4,f4"), integers(9, seed=1).astype(">f4")
+    records["f1"] = integers(9)
+    fma(records["f1"], swapped, 1, out=records["f2"], device="cpu")
+    assert_array_equal(records["f2"], integers(9) * swapped + 1)
+    assert not records["f0"].any()
+
+
 def test_in_place(device):
     a, c = integers(40, 24).T, integers(24, 40)
     expected = a * a + c

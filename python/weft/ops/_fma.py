@@ -4,9 +4,10 @@ import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .. import _arrays, _dtypes
 from .._compiled import CompiledKernel
@@ -59,11 +60,11 @@ def _tile_classes(target: str, dtypes: Sequence[DType]) -> _Tiles:
     if str(target).startswith("sm_") or target == "cpu":
         elements = min(8 * 4096 // narrowest, 8 * 16384 // widest)
         # Finding its place in two dimensions costs a thread more, so it does twice the work.
-        rows, columns, side = 2 * elements // 256, 256, 64 if widest < 64 else 32
+        wide, square = (2 * elements // 256, 256), (64, 64) if widest < 64 else (32, 32)
     else:
         elements = min(8 * 2048 // narrowest, 8 * 4096 // widest)
-        rows, columns, side = elements // 128, 128, 32
-    return _Tiles((elements,), (rows, columns), (side, side), (elements // 8, 8))
+        wide, square = (elements // 128, 128), (elements // 32, 32)
+    return _Tiles((elements,), wide, square, (elements // 8, 8))
 
 
 def result_dtype(a: OperandType, b: OperandType, c: OperandType) -> DType:
@@ -182,7 +183,18 @@ def _arrange(
     return _compile(types, [rank] * 3, rank, tile), extents, tuple(zip(*merged, strict=True))
 
 
+def _needs_copy(value: object) -> TypeGuard[NDArray[Any]]:
+    """No device reads a field of a packed record, or the other byte order, where it lies."""
+    return isinstance(value, np.ndarray) and not (value.flags.aligned and value.dtype.isnative)
+
+
+def _copy(array: NDArray[Any]) -> NDArray[Any]:
+    return array.astype(array.dtype if array.dtype.isnative else array.dtype.newbyteorder())
+
+
 def _as_operand(value: object, name: str) -> View | int | float:
+    if _needs_copy(value):
+        value = _copy(value)
     if isinstance(value, np.generic) and value.dtype.name in _dtypes.BY_LIBRARY_NAME:
         value = value.item()
     if isinstance(value, int | float):
@@ -191,6 +203,9 @@ def _as_operand(value: object, name: str) -> View | int | float:
 
 
 def launch(a: Any, b: Any, c: Any, out: Any, device: str | None) -> Any:
+    if _needs_copy(out):
+        out[...] = launch(a, b, c, _copy(out), device)
+        return out
     given = {"a": a, "b": b, "c": c}
     operands = {name: _as_operand(value, name) for name, value in given.items()}
     views = {name: x for name, x in operands.items() if isinstance(x, View)}
