@@ -188,16 +188,43 @@ def gated_products(f):
     return [np.abs(x.array @ gate.array) * (x.array @ up.array)]
 
 
-@case(1, b=3, s=5, m=15, k=8, n=12)
-def reshapes_copy_nothing(f):
+def flattened_product(f):
+    """As frontends write a linear layer on a batch."""
     x, w = f.input("bsk"), f.input("kn")
     rows = f.define("mk", "f32", f"tensor.collapse_shape {x.name} [[0, 1], [2]] : {x.type} into")
     f.extents["m"] = f.scalar(f"arith.muli {f.extents['b']}, {f.extents['s']} : index")
     y = f.op("linalg.matmul", [rows, w], f.fill("mn"))
     shape = ", ".join(map(f.extent, "bsn"))
     expand = f"tensor.expand_shape {y.name} [[0, 1], [2]] output_shape [{shape}] : {y.type} into"
-    f.returns(f.define("bsn", "f32", expand))
-    return [x.array @ w.array]
+    return f.define("bsn", "f32", expand), x.array @ w.array
+
+
+@case(1, b=3, s=5, m=15, k=8, n=12)
+def an_epilogue_fuses_across_reshapes(f):
+    y, answer = flattened_product(f)
+    bias, residual = f.input("n"), f.input("bsn")
+    rows = f.op("linalg.broadcast", [bias], f.empty("bsn"), tail="dimensions = [0, 1]", arrow=False)
+    y = f.op("linalg.add", [y, rows], f.empty("bsn"))
+    f.returns(f.map("arith.addf", f.map("arith.mulf", y, f.map("math.absf", y)), residual))
+    answer += bias.array
+    return [answer * np.abs(answer) + residual.array]
+
+
+@case(2, b=3, s=5, m=15, k=8, n=12)
+def a_reshape_copies_nothing(f):
+    y, answer = flattened_product(f)
+    f.returns(f.map("arith.subf", y, f.reduce("arith.addf", y, f.fill("bn"))))
+    return [answer - answer.sum(1, keepdims=True)]
+
+
+@case(1, m=5, n=24, k=96, g=3, s=32)
+def groups_as_a_dimension(f):
+    x, codes, scales = f.input("mk"), f.input("gsn", "i8"), f.input("gn")
+    real = f.generic([codes], f.empty("gsn"), "%r = arith.sitofp %a : i8 to f32", "%r")
+    w = f.map("arith.mulf", real, scales)
+    w = f.define("kn", "f32", f"tensor.collapse_shape {w.name} [[0, 1], [2]] : {w.type} into")
+    f.returns(f.op("linalg.matmul", [x, w], f.fill("mn")))
+    return [x.array @ (codes.array * scales.array[:, None]).reshape(96, 24)]
 
 
 @case(1, m=9, w=40, k=13, n=10)
@@ -211,6 +238,13 @@ def slices_end_where_they_say(f):
     )
     f.returns(f.op("linalg.matmul", [a, f.map("math.exp2", b)], f.fill("mn")))
     return [x.array[:, 10:23] @ np.exp2(b.array)]
+
+
+@case(1, n=21)
+def subscripts_that_run_backwards(f):
+    x = f.input("nn")
+    f.returns(f.map("arith.negf", x.at("20 - n, n"), dims="n"))
+    return [-np.diagonal(x.array[::-1])]
 
 
 @case(2, v=7, m=30, n=20)

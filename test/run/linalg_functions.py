@@ -27,7 +27,7 @@ def listed(values):
 
 
 class Function:
-    """The letter `u` is a static 1, and `s` is static too. Other extents are `?` unless `static` is set."""
+    """Extents are `?` unless `static` is set. `s` is always static, and `u` is a static 1."""
 
     def __init__(self, name, static):
         self.name, self.static = name, static

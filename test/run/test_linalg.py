@@ -33,7 +33,7 @@ ON_LAVAPIPE = [
     "layer_norm",
     "first_largest",
     "lookups_masks_and_positions",
-    "reshapes_copy_nothing",
+    "an_epilogue_fuses_across_reshapes",
 ]
 
 
@@ -103,6 +103,15 @@ def test_on_vulkan(name):
 def test_on_nvidia(name, static, target):
     function, answers = build(name, static)
     assert_close(evaluate(function, target), answers)
+
+
+def test_softmax_of_a_memref_in_place():
+    """Upstream lowers only that of a tensor."""
+    f = Function("in_place", static=False)
+    f.sizes |= {"m": 5, "n": 40}
+    x = f.input("mn", kind="memref")
+    f.op("linalg.softmax dimension(1)", [x], x)
+    assert_close(evaluate(f, "cpu"), [softmax(x.array, 1)])
 
 
 def random_function(seed):

@@ -29,6 +29,18 @@ Index compose(const Index &index, const Index &loops) {
   });
 }
 
+std::optional<int64_t> getGroupSize(AffineExpr subscript, unsigned dim) {
+  if (subscript.getKind() != AffineExprKind::FloorDiv &&
+      subscript.getKind() != AffineExprKind::Mod)
+    return std::nullopt;
+  auto binary = cast<AffineBinaryOpExpr>(subscript);
+  auto size = dyn_cast<AffineConstantExpr>(binary.getRHS());
+  if (!size || size.getValue() <= 0 ||
+      binary.getLHS() != getAffineDimExpr(dim, subscript.getContext()))
+    return std::nullopt;
+  return size.getValue();
+}
+
 Type getStorageType(Type element) {
   if (element.isIndex() || element.isInteger(1))
     return IntegerType::get(element.getContext(), element.isIndex() ? 64 : 8);

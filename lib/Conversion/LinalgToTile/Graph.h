@@ -86,6 +86,9 @@ struct Node {
 /// `index` with `loops` in place of its dimensions.
 Index compose(const Index &index, const Index &loops);
 
+/// N, if `subscript` is `dim floordiv N` or `dim mod N`.
+std::optional<int64_t> getGroupSize(mlir::AffineExpr subscript, unsigned dim);
+
 /// What an array holds for a tensor of `element`: a byte for an `i1`, and an
 /// `i64` for an `index`.
 mlir::Type getStorageType(mlir::Type element);
@@ -142,7 +145,12 @@ private:
 mlir::FailureOr<ProgramOp> declareProgram(mlir::Operation *function,
                                           mlir::ModuleOp module);
 
-/// Fills `graph` from `function`, or reports the first op that doesn't convert.
+/// A copy of `module` with fewer reshapes between products and their epilogues,
+/// or null if it has none.
+mlir::OwningOpRef<mlir::ModuleOp> sinkReshapes(mlir::ModuleOp module);
+
+/// Sets the nodes and results of `graph` to those of `function`, and adds its
+/// requirements. Reports the first op that doesn't convert.
 mlir::LogicalResult importFunction(mlir::Operation *function, Graph &graph);
 
 /// Sets the kind and the combiners of a node that has reduced loops.

@@ -98,6 +98,8 @@ FailureOr<ProgramOp> declareProgram(Operation *op, ModuleOp module) {
 }
 
 LogicalResult importFunction(Operation *function, Graph &graph) {
+  graph.nodes.clear();
+  graph.results.clear();
   if (failed(
           Importer(graph).importFunction(cast<FunctionOpInterface>(function))))
     return failure();

@@ -179,11 +179,12 @@ std::optional<KernelBuilder::Place> KernelBuilder::locate(const Tensor &tensor,
   SmallVector<bool> spanned;
   for (AffineExpr subscript : index) {
     Axes along = getTiledAxes({subscript});
-    // As with the scales of groups, each a whole number of tiles.
-    if (auto quotient = dyn_cast<AffineBinaryOpExpr>(subscript);
-        along.size() == 1 && subscript.getKind() == AffineExprKind::FloorDiv &&
-        isa<AffineDimExpr>(quotient.getLHS()) &&
-        quotient.getRHS().isMultipleOf(plan.axes[along[0]].tile))
+    // A group that is a whole number of tiles has one quotient in each, and
+    // consecutive remainders.
+    std::optional<int64_t> group =
+        along.empty() ? std::nullopt : getGroupSize(subscript, along[0]);
+    bool isInGroup = group && *group % plan.axes[along[0]].tile == 0;
+    if (isInGroup && subscript.getKind() == AffineExprKind::FloorDiv)
       along.clear();
     spanned.push_back(!along.empty());
     if (along.empty())
@@ -191,7 +192,7 @@ std::optional<KernelBuilder::Place> KernelBuilder::locate(const Tensor &tensor,
     AffineExpr rest =
         simplifyAffineExpr(subscript - getAffineDimExpr(along[0]),
                            plan.axes.size(), graph.symbols.size());
-    if (!getTiledAxes({rest}).empty() ||
+    if ((!isInGroup && !getTiledAxes({rest}).empty()) ||
         llvm::is_contained(place.axes, along[0]))
       return std::nullopt;
     place.axes.push_back(along[0]);

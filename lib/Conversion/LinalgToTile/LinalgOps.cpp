@@ -1,5 +1,5 @@
-// Reads linalg ops into a graph. Their headers are slow to compile, so no other
-// file includes them.
+// Reads linalg ops into a graph. Their headers are slow to compile, so the
+// other ops are read elsewhere.
 
 #include "Conversion/LinalgToTile/Importer.h"
 #include "Conversion/LinalgToTile/LinalgToTile.h"

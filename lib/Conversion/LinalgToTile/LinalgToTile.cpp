@@ -2,6 +2,7 @@
 
 #include "Conversion/LinalgToTile/Fusion.h"
 
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/Dominance.h"
 #include "mlir/IR/Iterators.h"
@@ -23,6 +24,14 @@ static void cleanUp(Operation *entry) {
   IRRewriter rewriter(entry->getContext());
   DominanceInfo dominance;
   eliminateCommonSubExpressions(rewriter, dominance, entry);
+  DenseSet<Value> asserted;
+  entry->walk([&](cf::AssertOp check) {
+    auto compare = check.getArg().getDefiningOp<arith::CmpIOp>();
+    if (!asserted.insert(check.getArg()).second ||
+        (compare && compare.getPredicate() == arith::CmpIPredicate::eq &&
+         compare.getLhs() == compare.getRhs()))
+      check.erase();
+  });
   entry->walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
     if (!isa<FunctionOpInterface>(op) && isOpTriviallyDead(op))
       op->erase();
@@ -48,14 +57,18 @@ static void inlineOnlyKernel(ProgramOp program, ArrayRef<KernelOp> kernels) {
   cleanUp(whole);
 }
 
-static LogicalResult convertFunction(func::FuncOp function, ModuleOp converted,
+static LogicalResult convertFunction(func::FuncOp function, ModuleOp fused,
+                                     ModuleOp converted,
                                      llvm::StringSet<> &names,
                                      const Target &target) {
   FailureOr<ProgramOp> program = declareProgram(function, converted);
   if (failed(program))
     return failure();
   Graph graph(*program);
-  if (failed(importFunction(function, graph)))
+  // Errors and requirements come from the function as it was written.
+  if (failed(importFunction(function, graph)) ||
+      (fused &&
+       failed(importFunction(fused.lookupSymbol(function.getName()), graph))))
     return failure();
 
   SmallVector<KernelOp> kernels;
@@ -94,12 +107,13 @@ static LogicalResult convertFunctions(ModuleOp module, const Target &target) {
 
   // Until the end, a name must still mean the function to its callers.
   OwningOpRef<ModuleOp> converted = ModuleOp::create(module.getLoc());
+  OwningOpRef<ModuleOp> fused = sinkReshapes(module);
   auto functions = llvm::to_vector(module.getOps<func::FuncOp>());
   for (func::FuncOp function : functions) {
     if (function.isExternal() ||
         (function.isPrivate() && called.contains(function.getName())))
       continue;
-    if (failed(convertFunction(function, *converted, names, target)))
+    if (failed(convertFunction(function, *fused, *converted, names, target)))
       return failure();
   }
   for (func::FuncOp function : functions)

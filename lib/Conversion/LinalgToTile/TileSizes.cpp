@@ -3,14 +3,14 @@
 #include "Conversion/LinalgToTile/Fusion.h"
 #include "Layout/Fragments.h"
 
+#include <numeric>
+
 using namespace mlir;
 
 namespace weft::tile::from_linalg {
 
 /// A product's tiles shrink until there are this many, to keep a GPU busy.
 constexpr int64_t kEnoughBlocks = 96;
-/// No matrix instruction is larger along N or K.
-constexpr int64_t kMinProductTile = 16;
 /// Neighbouring threads read this many neighbouring elements, where a tile must
 /// be long the other way too.
 constexpr int64_t kContiguousRun = 32;
@@ -31,9 +31,9 @@ static SmallVector<ProductTile> listProductTiles(const KernelPlan &plan,
   unsigned bits = std::max(getFactorBits(product->getOperand(0)),
                            getFactorBits(product->getOperand(1)));
   bool isFloat = isa<arith::MulFOp>(product);
-  // Operands come straight from memory, a 16-byte vector of K at a time.
+  // Operands come straight from memory, and each thread keeps 32 words of sums.
   if (target.sharedBanks == 0)
-    return {{32, bits == 64 ? 32 : 64, bits >= 32 ? 4 : 8}};
+    return {{32, bits == 64 ? 32 : 64, bits == 8 ? 32 : 16}};
   if (bits >= 32)
     return {bits == 32 ? ProductTile{64, 64, 16} : ProductTile{32, 64, 8}};
   bool hasGroups =
@@ -149,6 +149,13 @@ void TileChooser::chooseForContraction() {
       *std::find_if(tiles.begin(), tiles.end() - 1, isWorthwhile);
   for (auto [axis, most] : llvm::zip(std::array{m, n, k}, tile))
     fit(axis, most, kMinProductTile);
+
+  // A tile that stays within one group of weights needs no gather.
+  for (const KernelPlan::Access &read : plan.reads)
+    for (AffineExpr subscript : read.index.value_or(Index()))
+      if (std::optional<int64_t> size = getGroupSize(subscript, k);
+          size && *size % kMinProductTile == 0)
+        axes[k].tile = std::gcd(axes[k].tile, *size);
 }
 
 void TileChooser::chooseForReductions() {

@@ -7,6 +7,9 @@
 
 namespace weft::tile::from_linalg {
 
+/// Along N and K, the least tile that suits most matrix instructions.
+inline constexpr int64_t kMinProductTile = 16;
+
 /// One loop of a kernel.
 struct Axis {
   enum class Role : uint8_t {

@@ -67,33 +67,64 @@ LogicalResult Importer::importSlice(Operation *op) {
   return setTensor(slice, graph.addView(op->getLoc(), source, extents, index));
 }
 
+/// Whether `tensor` is pointwise in a narrower one of its rank, as weights are
+/// in their codes.
+static bool isDecoded(const Tensor &tensor) {
+  const Node *node = tensor.producer;
+  if (!node || !node->reduced.empty())
+    return false;
+  auto getBits = [](const Tensor &of) {
+    return getStorageType(of.element).getIntOrFloatBitWidth();
+  };
+  const Tensor *next = nullptr;
+  for (const Node::Input &input : node->inputs) {
+    if (input.tensor->extents.size() != tensor.extents.size())
+      continue;
+    if (getBits(*input.tensor) < getBits(tensor))
+      return true;
+    next = next ? next : input.tensor;
+  }
+  return next && isDecoded(*next);
+}
+
 LogicalResult Importer::importReshape(Operation *op) {
   Tensor *source = getTensor(op->getOperand(0));
   auto expand = dyn_cast<tensor::ExpandShapeOp>(op);
   SmallVector<ReassociationIndices> groups =
       expand ? expand.getReassociationIndices()
              : cast<tensor::CollapseShapeOp>(op).getReassociationIndices();
+  if (auto undone = op->getOperand(0).getDefiningOp<tensor::ExpandShapeOp>();
+      undone && !expand && undone.getReassociationIndices() == groups)
+    return setAlias(op->getResult(0), undone.getSrc());
   SmallVector<Value> parts = source->extents;
   if (expand)
     parts =
         llvm::map_to_vector(expand.getMixedOutputShape(),
                             [&](OpFoldResult size) { return getIndex(size); });
 
-  // If it only adds or drops dimensions of extent 1, this reads the source.
+  // It reads the source through this if it only adds or drops extents of 1, or
+  // joins groups of weights that are better decoded than stored.
   Index index(source->extents.size(), graph.builder.getAffineConstantExpr(0));
   bool movesElements = false;
   SmallVector<Value> wholes;
   for (auto [whole, group] : llvm::enumerate(groups)) {
     Value &product = wholes.emplace_back(graph.getConstant(1));
-    unsigned factors = 0;
-    for (int64_t part : group) {
-      if (graph.isUnit(parts[part]))
-        continue;
-      movesElements |= ++factors > 1;
+    auto factors = llvm::filter_to_vector(
+        group, [&](int64_t part) { return !graph.isUnit(parts[part]); });
+    for (int64_t part : factors) {
       product = graph.builder.createOrFold<arith::MulIOp>(
           op->getLoc(), graph.getCanonical(parts[part]), product);
       index[expand ? whole : part] =
           graph.builder.getAffineDimExpr(expand ? part : whole);
+    }
+    int64_t size = factors.size() == 2 && !expand
+                       ? graph.getStatic(parts[factors[1]]).value_or(0)
+                       : 0;
+    if (size > 0 && size % kMinProductTile == 0 && isDecoded(*source)) {
+      index[factors[0]] = index[factors[0]].floorDiv(size);
+      index[factors[1]] = index[factors[1]] % size;
+    } else {
+      movesElements |= factors.size() > 1;
     }
     if (expand && failed(graph.requireEqual(
                       source->extents[whole], product, op->getLoc(),

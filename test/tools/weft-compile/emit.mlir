@@ -20,7 +20,7 @@
 // RUN: FileCheck %s --check-prefixes=PTX,FASTEST < %t.fastest
 // RUN: %{ptx} --variant 0 -o - | diff %t.fastest -
 // RUN: %{ptx} --variant general -o %t.general
-// RUN: %{ptx} --variant 2 -o - | diff %t.general -
+// RUN: %{ptx} --variant 4 -o - | diff %t.general -
 // FASTEST: st.global.v4.
 
 // Bytecode gives the same code as text.
