@@ -14,6 +14,7 @@ from harness import (
     run,
     small_integers,
 )
+from mali_tools import build_bundle, record_of_passing
 from matmul_kernels import FMA_SHAPES, GROUP_SHAPES, WARP_SHAPES, Matmul
 
 # M, N, K. Those that are multiples of 8 take the aligned variants.
@@ -74,10 +75,22 @@ def test_layouts_select_variants(target, size, orders, variant):
 
 @pytest.mark.vulkan
 @pytest.mark.parametrize("type_", ["f32", "f16"])
-@pytest.mark.parametrize("size", SIZES, ids=str)
+@pytest.mark.parametrize("size", SIZES[:-1], ids=str)
 def test_mali_example(type_, size):
     kernel = EXAMPLES / "mali" / f"matmul_{type_}.mlir"
     check_example(kernel, "mali-g610", type_, size, limit=3 if type_ == "f32" else 1)
+
+
+@pytest.mark.vulkan
+@pytest.mark.parametrize("type_", ["f32", "f16"])
+def test_largest_mali_example(type_):
+    """Lavapipe takes long over this, so a bundle that has passed is not run again."""
+    bundle = build_bundle(EXAMPLES / "mali" / f"matmul_{type_}.mlir", "mali-g610", "fastest")
+    device = call("weft-profile", "--device", "vulkan").encode()
+    record = record_of_passing(bundle, device, str(SIZES[-1]).encode())
+    if not record.exists():
+        test_mali_example(type_, SIZES[-1])
+        record.touch()
 
 
 @pytest.mark.vulkan

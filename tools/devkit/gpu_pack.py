@@ -34,6 +34,7 @@ esac
 def _lay_out(folder: Path, strip: str) -> None:
     (folder / "bin").mkdir(parents=True)
     run(strip, BUILD / "bin" / "weft-multicall", "-o", folder / "bin" / "weft-multicall")
+    run(strip, BUILD / "bin" / "weft-profile", "-o", folder / "bin" / "weft-profile")
     for tool in TOOLS:
         (folder / "bin" / tool).symlink_to("weft-multicall")
     for name in CONTENTS:
@@ -49,7 +50,7 @@ def _lay_out(folder: Path, strip: str) -> None:
 
 def gpu_pack() -> None:
     strip, tar, xz = toolchain.require("llvm-strip", "tar", "xz")
-    build("weft-multicall")
+    build("weft-multicall", "weft-profile")
     DIST.mkdir(exist_ok=True)
     archive = DIST / f"{NAME}.tar.xz"
     with tempfile.TemporaryDirectory(dir=DIST) as scratch:

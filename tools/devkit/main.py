@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from typing import NoReturn
 
-from . import toolchain
+from . import mali, mali_driver, toolchain
 from .build import build
 from .demo import demo
 from .gpu_pack import gpu_pack
@@ -32,6 +32,11 @@ def _parser() -> argparse.ArgumentParser:
             "paths", nargs="*", type=Path
         )
     add("gpu-pack", help="pack the tests for a GPU machine that has no MLIR")
+    option = add("mali", help="report what Mesa's Mali compiler makes of kernels").add_argument
+    option("files", nargs="*", type=Path, help="MLIR files or bundles; examples/mali by default")
+    option("--gpu", choices=mali_driver.GPU_IDS, default="mali-g610")
+    option("--variant", default="fastest", help="of an MLIR file: fastest, general, all or N")
+    option("--assembly", action="store_true", help="print the Mali assembly too")
     option = add("wheel", help="build the self-contained wheel into dist/").add_argument
     option("--python", default=sys.executable, help="the interpreter to build for")
     option("--quick", action="store_true", help="reuse the unoptimized compiler in build/")
@@ -67,6 +72,8 @@ def _succeeds(arguments: argparse.Namespace) -> bool:
             demo()
         case "gpu-pack":
             gpu_pack()
+        case "mali":
+            mali.report(arguments.files, arguments.gpu, arguments.variant, arguments.assembly)
         case "wheel":
             wheel(arguments.python, arguments.quick)
     return True

@@ -4,7 +4,7 @@ import subprocess
 from collections import Counter
 from xml.etree import ElementTree
 
-from . import toolchain
+from . import mali_driver, recent_vulkan, toolchain
 from .build import build
 from .lint import lint
 from .workspace import BUILD, JOBS, ROOT, say
@@ -33,6 +33,11 @@ def _run_tests(report_flag: str, *command: str) -> Counter[str]:
 def test() -> bool:
     toolchain.require("clang-format", "clang-tidy", "FileCheck", "not", "spirv-val")
     toolchain.install_ptxas()
+    recent_vulkan.install()
+    if mali_driver.can_install():
+        mali_driver.install()
+    else:
+        say("Without Debian's apt, the tests on Mesa's Mali driver will be skipped")
     build()
     linters = lint([])
     counts = Counter("passed" if passed else "failed" for passed in linters.values())

@@ -3,7 +3,6 @@
 import functools
 import hashlib
 import json
-import os
 import re
 import shlex
 import subprocess
@@ -14,10 +13,9 @@ from pathlib import Path
 
 from . import toolchain
 from .build import build
-from .workspace import BUILD, JOBS, ROOT, build_lock, say
+from .workspace import BUILD, CACHE, JOBS, ROOT, build_lock, say
 
-# Outside the checkout, so that a second clone needn't check the same files again.
-PASSED = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "weft" / "tidy"
+PASSED = CACHE / "tidy"
 INCLUDE = re.compile(r'^\s*#\s*include\s*["<]([^">]+)[">]', re.MULTILINE)
 INCLUDE_FOLDERS = [ROOT / "include", ROOT / "lib", BUILD / "include"]
 

@@ -6,6 +6,7 @@ import shutil
 import sys
 from pathlib import Path
 
+from . import recent_vulkan
 from .workspace import BUILD, PYTHON, ROOT, VENV, DevError, build_lock, run, say
 
 LLVM_MAJOR = 22
@@ -85,7 +86,9 @@ def environment() -> dict[str, str]:
         env[name] = os.pathsep.join(filter(None, [*map(str, folders), env.get(name)]))
 
     prepend("PATH", BUILD / "bin", VENV / "bin", *_llvm_folders())
-    prepend("PYTHONPATH", BUILD / "python")
+    prepend("PYTHONPATH", BUILD / "python", ROOT / "tools")
+    if recent_vulkan.PREFIX.exists():
+        env.setdefault("WEFT_RECENT_VULKAN", str(recent_vulkan.PREFIX))
     # Gives Mesa's CPU driver subgroups of 16, as on Mali.
     env.setdefault("LP_NATIVE_VECTOR_WIDTH", "512")
     # Without this, Mesa prints an error while it looks for a display.

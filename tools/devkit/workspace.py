@@ -2,11 +2,13 @@
 
 import contextlib
 import fcntl
+import hashlib
 import os
 import shlex
 import subprocess
 import sys
-from collections.abc import Iterator, Mapping
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -14,6 +16,8 @@ BUILD = ROOT / "build"
 DIST = ROOT / "dist"
 VENV = BUILD / "venv"
 PYTHON = VENV / "bin" / "python"
+# Outside the checkout, so that a second clone needn't fetch or check the same things again.
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "weft"
 JOBS = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
@@ -26,10 +30,38 @@ def say(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
 
 
-def run(*command: str | Path, env: Mapping[str, str] | None = None) -> None:
+def run(*command: str | Path, env: Mapping[str, str] | None = None, cwd: Path = ROOT) -> None:
     """Runs a step that must succeed, with its output as progress."""
-    if subprocess.run(command, cwd=ROOT, env=env, stdout=sys.stderr).returncode:
+    if subprocess.run(command, cwd=cwd, env=env, stdout=sys.stderr).returncode:
         raise DevError(f"this command failed: {shlex.join(map(str, command))}")
+
+
+def output(*command: str | Path) -> str:
+    """What a step that must succeed prints."""
+    result = subprocess.run(command, stdout=subprocess.PIPE, text=True)
+    if result.returncode:
+        raise DevError(f"this command failed: {shlex.join(map(str, command))}")
+    return result.stdout
+
+
+def cache_folder(name: str, *recipe: str) -> Path:
+    """A folder in the cache that changes with what it is made from."""
+    return CACHE / f"{name}-{hashlib.sha256(' '.join(recipe).encode()).hexdigest()[:12]}"
+
+
+def fill_once(folder: Path, contents: str, fill: Callable[[Path], None]) -> None:
+    """Makes a folder of the cache, which appears only when it is whole."""
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with (CACHE / "lock").open("a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if folder.exists():
+            return
+        say(f"Installing {contents} into {folder}")
+        with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
+            partial = Path(scratch, folder.name)
+            partial.mkdir()
+            fill(partial)
+            partial.rename(folder)
 
 
 def _inherited_descriptor(path: Path) -> int | None:

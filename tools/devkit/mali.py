@@ -1,0 +1,46 @@
+"""`tools/dev mali`: what Mesa's Mali compiler makes of some kernels."""
+
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from . import mali_driver, toolchain
+from .build import build
+from .mali_figures import Shader, measure
+from .workspace import ROOT, DevError, run
+
+COLUMNS = ["registers", "spills", "loop", "FMAs", "two-wide", "dots", "loads", "share"]
+
+
+def _read_bundle(file: Path, gpu: str, variant: str) -> bytes:
+    if not file.is_file():
+        raise DevError(f"{file} is not a file")
+    if file.suffix not in (".mlir", ".mlirbc"):
+        return file.read_bytes()
+    with tempfile.TemporaryDirectory() as scratch:
+        bundle = Path(scratch, "kernels.weft")
+        options = ["--target", gpu, *([] if variant == "all" else ["--variant", variant])]
+        run("weft-compile", file.resolve(), *options, "-o", bundle, env=toolchain.environment())
+        return bundle.read_bytes()
+
+
+def _format_row(shader: Shader) -> str:
+    loop = shader.main_loop
+    share = f"{(loop.fmas + loop.dots) / loop.instructions:.1%}" if loop.instructions else "-"
+    counts = [loop.instructions, loop.fmas, loop.paired_fmas, loop.dots, loop.loads]
+    cells = zip([shader.registers, shader.spills, *counts, share], COLUMNS, strict=True)
+    numbers = "  ".join(f"{cell:>{len(name)}}" for cell, name in cells)
+    return f"{numbers}  {shader.kernel} ({shader.description})"
+
+
+def report(files: Sequence[Path], gpu: str, variant: str, assembly: bool) -> None:
+    mali_driver.install()
+    build("weft-compile")
+    print(f"Static figures for {gpu} from Mesa {mali_driver.version()}; nothing is run or timed.")
+    print("From `loop` on they are the main loop's, and `share` is its FMAs and dot products.\n")
+    print("  ".join([*COLUMNS, "kernel (variant)"]))
+    for file in files or sorted((ROOT / "examples" / "mali").glob("*.mlir")):
+        for shader in measure(_read_bundle(file, gpu, variant), gpu):
+            print(_format_row(shader), flush=True)
+            if assembly:
+                print(shader.assembly)
