@@ -27,10 +27,9 @@ from upstream import run_upstream
 
 MATMUL = EXAMPLES / "linalg" / "matmul.mlir"
 PERCEPTRON = EXAMPLES / "linalg" / "perceptron.mlir"
-# Between them, these have every kind of kernel.
+# With the perceptron, these have every kind of kernel.
 ON_LAVAPIPE = [
     "padding_stays_out_of_a_product",
-    "layer_norm",
     "first_largest",
     "lookups_masks_and_positions",
     "an_epilogue_fuses_across_reshapes",

@@ -6,6 +6,8 @@ from pathlib import Path
 
 examples = re.findall(r"^```mlir\n(.*?)^```", Path(sys.argv[1]).read_text(), re.M | re.S)
 for example in examples:
-    is_attribute = example.startswith("#") and " = " not in example
-    print(f"module attributes {{test.example = {example}}} {{}}" if is_attribute else example)
+    # One that starts with an attribute has one on each line.
+    if example.startswith("#tile."):
+        example = f"module attributes {{test.examples = [{', '.join(example.splitlines())}]}} {{}}"
+    print(example)
     print("// -----")
