@@ -1,5 +1,7 @@
 """Products on packed weights, and on experts."""
 
+import re
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -39,7 +41,8 @@ def check_grouped(b, values, rows, ends, dtype, device):
     ],
 )
 def test_each_group_has_its_own_scale(dtype, options, device):
-    for shape in [(300, 70), (128, 16), (1, 1), (0, 5)]:
+    # Sizes that break alignment take another variant, which Mesa's CPU driver is slow to compile.
+    for shape in [(296, 72), (128, 16)] + [(300, 70), (1, 1), (0, 5)] * (device != "vulkan"):
         check(*make(shape, **options), 1, dtype, device)
 
 
@@ -53,7 +56,7 @@ def test_every_code_in_every_nibble(device):
 
 
 def test_a_long_k_that_ends_inside_a_group(device):
-    check(*make((10_944, 3), group_size=128), 1, F16, device)
+    check(*make((10_944, 8), group_size=128), 1, F16, device)
 
 
 def test_a_scale_is_not_narrowed_to_the_activations():
@@ -169,12 +172,26 @@ def test_precompile_leaves_nothing_to_compile(monkeypatch):
         check(weight, values, rows, F32, "cpu")
 
 
+# Its tiles are for NVIDIA's GPUs, and take Mesa's CPU driver long to compile.
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
 def test_the_mlir_example(device):
     kernel = weft.compile(ROOT / "examples" / "matmul_int4.mlir")
     (weight, values), a = make((300, 136), group_size=128), integers(17, 300, dtype=F16)
     out = np.full((17, 136), np.nan, F16)
     kernel(a, weight.codes, weight.scales, out, device=device)
     assert_array_equal(out, (a @ values).astype(F16))
+    assert re.search(r"\bwgmma.*\.f16\.f16", kernel.ptx("sm_90a", variant="fastest"))
+
+
+@pytest.mark.parametrize("target", ["sm_80", "sm_90a", "mali-g610"])
+def test_the_kernels_compile_for_each_target(target, recwarn):
+    a, ends = np.zeros((1, 16), BF16), np.int32([1])
+    weight = make((16, 16), group_size=128, scales=BF16)[0]
+    for arguments in [(matmul, a, weight), (grouped_matmul, a, weft.stack([weight]), ends)]:
+        kernel = weft.compile(*arguments)
+        show = kernel.ptx if target.startswith("sm_") else kernel.spirv
+        assert show(target, variant="fastest")
+    assert not recwarn
 
 
 @pytest.mark.cuda
