@@ -94,7 +94,9 @@ def scan(b, type_, exact):
 
 
 def can_accumulate(type_):
-    return len(type_.shape) in (2, 3) and type_.bits >= 16
+    """Batches are unrolled, so a large one takes a driver minutes to compile."""
+    rank = len(type_.shape)
+    return type_.bits >= 16 and (rank == 2 or (rank == 3 and type_.shape[0] <= 5))
 
 
 def draw_factors(b, type_):

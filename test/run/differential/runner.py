@@ -4,13 +4,15 @@ import re
 import shlex
 import subprocess
 import tempfile
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
 from .control import generate
 from .shrink import shrink
 
-TIMEOUT_SECONDS = 120
+TIMEOUT_SECONDS = 60
+SHRINK_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -83,7 +85,9 @@ class Runner:
             return outcome
 
     def shrink(self, kernel, fault):
-        return shrink(kernel, lambda smaller: self.run(smaller).fault == fault)
+        """Stops when it has run long, and gives the smallest so far."""
+        deadline = time.monotonic() + SHRINK_SECONDS
+        return shrink(kernel, lambda x: time.monotonic() < deadline and self.run(x).fault == fault)
 
     def save(self, kernel, path):
         """Writes the kernel under the commands that show its failure."""
