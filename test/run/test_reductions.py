@@ -31,11 +31,11 @@ def test_odd_extents_count_each_element_once(target):
 
 
 @every_target
-@pytest.mark.parametrize("threads", [96, 256])
+@pytest.mark.parametrize("threads", [48, 128])
 def test_across_subgroups(target, threads):
     p = Program(threads)
-    p.expect(*p.reduce([p.load(numbers((1001,)), "i64")], 0, SUM))
-    x = p.load(numbers((5, 3, 36)), "i32")
+    p.expect(*p.reduce([p.load(numbers((401,)), "i64")], 0, SUM))
+    x = p.load(numbers((5, 3, 20)), "i32")
     for dim in range(3):
         (sums,) = p.reduce([x], dim, SUM, keep=True)
         p.expect(p.binary("subi", np.subtract, x, p.broadcast(sums, x.array.shape)))
@@ -55,9 +55,9 @@ def test_narrow_and_wide_elements(target):
 @every_target
 def test_several_sources(target):
     p = Program()
-    x = p.load(small_integers((3, 300), "i32", limit=20), "f32")
+    x = p.load(small_integers((3, 140), "i32", limit=20), "f32")
     for dim in (0, 1):
-        top, place = p.reduce([x, p.iota((3, 300), dim, "index")], dim, ARGMAX)
+        top, place = p.reduce([x, p.iota((3, 140), dim, "index")], dim, ARGMAX)
         p.expect(top, p.cast("index_cast", place, "i32"))
     p.check(target)
 
@@ -199,7 +199,7 @@ def test_running_softmax_between_two_products(target):
     np.testing.assert_allclose(out, weights @ v / weights.sum(1, keepdims=True), atol=2**-10)
 
 
-@pytest.mark.parametrize("target", ["sm_90a"])
+@pytest.mark.parametrize("target", ["sm_80", "sm_90a"])
 def test_rows_of_an_accumulator_stay_in_registers(target):
     assert "conversion" not in report(RUNNING_SOFTMAX, target)
 

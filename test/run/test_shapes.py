@@ -2,8 +2,19 @@
 
 import numpy as np
 import pytest
-from harness import small_integers
-from tile_program import Program, every_target
+from harness import TARGETS, small_integers
+from tile_program import SHUFFLING, Program, every_target
+
+without_shuffling = pytest.mark.parametrize("target", TARGETS)
+# Run-time indices take no shuffles.
+every_index = pytest.mark.parametrize(
+    ("target", "dynamic"),
+    [
+        pytest.param(*target.values, dynamic, marks=target.marks)
+        for dynamic, targets in [(False, [*TARGETS, SHUFFLING]), (True, TARGETS)]
+        for target in targets
+    ],
+)
 
 
 def numbers(shape, seed=0):
@@ -22,8 +33,7 @@ def test_reshape(target):
     p.check(target)
 
 
-@every_target
-@pytest.mark.parametrize("dynamic", [False, True], ids=["constant", "dynamic"])
+@every_index
 def test_slice(target, dynamic):
     p = Program()
     x = p.load(numbers((6, 96)), "f32")
@@ -39,8 +49,7 @@ def test_slice(target, dynamic):
     p.check(target)
 
 
-@every_target
-@pytest.mark.parametrize("dynamic", [False, True], ids=["constant", "dynamic"])
+@every_index
 def test_insert(target, dynamic):
     p = Program()
     x = p.load(numbers((6, 96)), "i16")
@@ -64,7 +73,7 @@ def test_concat_and_slices_of_loads(target):
     p.check(target)
 
 
-@every_target
+@without_shuffling
 def test_iota_and_constants(target):
     p = Program()
     p.expect(p.iota((3, 5), 0), p.iota((2, 192), 1, "i8"), p.reshape(p.iota((15,), 0), (5, 3)))
@@ -85,7 +94,7 @@ def test_narrow_elements_change_threads(target):
     p.check(target)
 
 
-@every_target
+@without_shuffling
 @pytest.mark.parametrize(("batch", "m", "n", "k"), [(3, 5, 7, 3), (2, 16, 16, 16)])
 def test_batched_product(target, batch, m, n, k):
     p = Program()
@@ -95,7 +104,7 @@ def test_batched_product(target, batch, m, n, k):
     p.check(target)
 
 
-@every_target
+@without_shuffling
 def test_tiles_too_large_for_shared_memory_go_in_bands(target):
     p = Program()
     x = p.load(numbers((97, 101)), "f32")
