@@ -13,6 +13,8 @@ import weft
 from weft.ops import grouped_matmul, matmul
 
 F16, BF16, F32 = np.float16, ml_dtypes.bfloat16, np.float32
+# For kernels that take Mesa's CPU driver long to compile.
+CPU_AND_CUDA = ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)]
 
 
 def check(weight, values, rows, dtype, device):
@@ -96,14 +98,16 @@ def test_a_weight_stays_on_its_device(device):
 ENDS = [[3, 3, 12, 17], [0, 0, 0, 17], [17, 17, 17, 17], [8, 9, 9, 10], [0, 0, 0, 0]]
 
 
-@pytest.mark.parametrize("kind", ["packed", "act-order", "plain"])
-def test_experts(kind, device):
-    if kind == "plain":
-        b = values = integers(4, 72, 24, dtype=F16)
-    else:
-        b, values = (make if kind == "packed" else make_act_order)((4, 72, 24))
+def test_experts(device):
+    weight, values = make((4, 72, 24))
     for ends in ENDS:
-        check_grouped(b, values, 17, ends, F16, device)
+        check_grouped(weight, values, 17, ends, F16, device)
+        check_grouped(values.astype(F16), values, 17, ends, F16, device)
+
+
+@pytest.mark.parametrize("device", CPU_AND_CUDA)
+def test_each_expert_has_its_own_act_order(device):
+    check_grouped(*make_act_order((4, 72, 24)), 17, ENDS[0], F16, device)
 
 
 def test_experts_with_several_tiles_or_nothing_to_sum():
@@ -172,8 +176,7 @@ def test_precompile_leaves_nothing_to_compile(monkeypatch):
         check(weight, values, rows, F32, "cpu")
 
 
-# Its tiles are for NVIDIA's GPUs, and take Mesa's CPU driver long to compile.
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
+@pytest.mark.parametrize("device", CPU_AND_CUDA)
 def test_the_mlir_example(device):
     kernel = weft.compile(ROOT / "examples" / "matmul_int4.mlir")
     (weight, values), a = make((300, 136), group_size=128), integers(17, 300, dtype=F16)
