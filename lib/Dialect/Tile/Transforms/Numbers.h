@@ -10,8 +10,8 @@ namespace weft::tile {
 /// `type` with its shape and encoding, but holding `element`.
 mlir::Type withElement(mlir::Type type, mlir::Type element);
 
-/// The number in `value` as an `element`, which is a float unless both are
-/// integers. Between floats, one must be wider than the other.
+/// The number in `value` as an `element`, rounded once. `isUnsigned` is how to
+/// read the source if that is an integer, and otherwise the result.
 mlir::Value convertNumber(mlir::ImplicitLocOpBuilder &builder,
                           mlir::Value value, mlir::Type element,
                           bool isUnsigned);
