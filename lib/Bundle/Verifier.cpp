@@ -92,11 +92,6 @@ private:
     limit(workspaces, kMaxWorkspaces, "workspaces");
     for (const Workspace &workspace : variant.workspaces)
       verify(workspace);
-    limit(std::ranges::count_if(variant.workspaces,
-                                [](const Workspace &workspace) {
-                                  return !workspace.logSites.empty();
-                                }),
-          1, "logs");
     limit(variant.launches.size(), kMaxLaunches, "launches");
     for (const Launch &launch : variant.launches)
       verify(launch);

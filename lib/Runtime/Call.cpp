@@ -60,34 +60,47 @@ Result<WorkspaceLayout> Call::layOutWorkspaces() const {
                     " bytes, not between 0 and ", kMaxSpanBytes);
     layout.totalBytes += roundUp(std::max<int64_t>(*bytes, 1), 256);
     layout.offsets[index + 1] = layout.totalBytes;
-    if (!variant.workspaces[index].logSites.empty())
-      layout.log = index;
+    layout.hasLogs |= !variant.workspaces[index].logSites.empty();
   }
   return layout;
 }
 
-Status Call::reportLog(const WorkspaceLayout &layout,
-                       const LogReader &read) const {
-  std::span<const LogSite> sites = variant.workspaces[*layout.log].logSites;
+/// Prints the log of `bytes` at `offset`.
+static Result<LogHeader> printLog(std::span<const LogSite> sites,
+                                  uint64_t offset, uint64_t bytes,
+                                  const Call::LogReader &read) {
   LogHeader header;
-  if (Status status = read(&header, sizeof(header)); !status)
-    return status;
-  if (header.reserved != 0) {
-    constexpr uint64_t kHeaderWords = sizeof(header) / sizeof(uint32_t);
-    std::vector<uint32_t> words(
-        std::min(kHeaderWords + header.reserved,
-                 layout.getSize(*layout.log) / sizeof(uint32_t)));
-    if (Status status = read(words.data(), std::span(words).size_bytes());
-        !status)
-      return status;
-    writeToStandardOutput(
-        formatLog(sites, header, std::span(words).subspan(kHeaderWords)));
+  if (Status status = read(offset, &header, sizeof(header)); !status)
+    return status.error();
+  if (header.reserved == 0)
+    return header;
+  std::vector<uint32_t> records(std::min<uint64_t>(
+      header.reserved, (bytes - sizeof(header)) / sizeof(uint32_t)));
+  if (Status status = read(offset + sizeof(header), records.data(),
+                           std::span(records).size_bytes());
+      !status)
+    return status.error();
+  writeToStandardOutput(formatLog(sites, header, records));
+  return header;
+}
+
+Status Call::reportLogs(const WorkspaceLayout &layout,
+                        const LogReader &read) const {
+  Status verdict;
+  for (unsigned index = 0; index < variant.workspaces.size(); ++index) {
+    std::span<const LogSite> sites = variant.workspaces[index].logSites;
+    if (sites.empty())
+      continue;
+    Result<LogHeader> header =
+        printLog(sites, layout.offsets[index], layout.getSize(index), read);
+    if (!header)
+      return header.error();
+    if (header->failed != 0 && verdict)
+      verdict = makeAssertionError(
+          signature,
+          sites.last(std::min<size_t>(header->failed, sites.size())).front());
   }
-  if (header.failed == 0)
-    return {};
-  return makeAssertionError(
-      signature,
-      sites[sites.size() - std::min<size_t>(header.failed, sites.size())]);
+  return verdict;
 }
 
 } // namespace weft::runtime

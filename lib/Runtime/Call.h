@@ -17,8 +17,7 @@ struct WorkspaceLayout {
   /// workspace is empty.
   std::array<uint64_t, kMaxWorkspaces + 1> offsets = {};
   uint64_t totalBytes = 0;
-  /// The workspace that is a log, if any.
-  std::optional<unsigned> log;
+  bool hasLogs = false;
 
   uint64_t getSize(unsigned index) const {
     return offsets[index + 1] - offsets[index];
@@ -45,10 +44,11 @@ struct Call {
   Result<Grid> evaluateGrid(const Launch &launch, const Grid &limits) const;
   Result<WorkspaceLayout> layOutWorkspaces() const;
 
-  /// Copies the first bytes of the log to the host, once the launches are done.
-  using LogReader = std::function<Status(void *data, size_t bytes)>;
-  /// Prints what the kernel logged, and fails if one of its assertions did.
-  Status reportLog(const WorkspaceLayout &layout, const LogReader &read) const;
+  /// Copies from the workspaces to the host, once the launches are done.
+  using LogReader =
+      std::function<Status(uint64_t offset, void *data, size_t bytes)>;
+  /// Prints what each launch logged, and fails if an assertion did.
+  Status reportLogs(const WorkspaceLayout &layout, const LogReader &read) const;
 
   const Signature &signature;
   const Variant &variant;

@@ -69,7 +69,7 @@ private:
     CurrentContext current(cuda);
     if (layout->totalBytes == 0)
       return run(call, *layout, 0);
-    if (layout->log && isCapturing())
+    if (layout->hasLogs && isCapturing())
       return call.refuse(
           "it prints or asserts on the device, so a call waits for it, which "
           "is impossible while a CUDA graph is captured; remove its prints and "
@@ -146,11 +146,12 @@ private:
       if (!status)
         return status;
     }
-    if (!layout.log)
+    if (!layout.hasLogs)
       return {};
-    return call.reportLog(layout, [&](void *data, size_t bytes) {
-      return copyToHost(data, workspaces + layout.offsets[*layout.log], bytes);
-    });
+    return call.reportLogs(
+        layout, [&](uint64_t offset, void *data, size_t bytes) {
+          return copyToHost(data, workspaces + offset, bytes);
+        });
   }
 
   CudaDevice &cuda;

@@ -261,13 +261,14 @@ private:
     for (size_t launch = 0; launch < launches; ++launch)
       if (!dispatches[launch].isEmpty())
         recordDispatch(getPipeline(call, launch), dispatches[launch]);
-    if (!layout->log)
+    if (!layout->hasLogs)
       return {};
-    return call.reportLog(*layout, [&](void *data, size_t bytes) {
-      Status drained = drain();
-      return drained ? scratch->read(layout->offsets[*layout->log], data, bytes)
-                     : drained;
-    });
+    if (status = drain(); !status)
+      return status;
+    return call.reportLogs(*layout,
+                           [&](uint64_t offset, void *data, size_t bytes) {
+                             return scratch->read(offset, data, bytes);
+                           });
   }
 
   VulkanDevice &vulkan;

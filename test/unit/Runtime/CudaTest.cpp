@@ -190,17 +190,19 @@ TEST_F(Cuda, StartsEarlyWhereAGraphAllows) {
   device = owner;
 }
 
-TEST_F(Cuda, ReadsTheLogBeforeFreeingIt) {
+TEST_F(Cuda, ReadsEachLogBeforeFreeingIt) {
   getVariant().workspaces = {
-      {1024, true, {{true, "first"}, {false, "x", {{ElementType::I32}}}}}};
+      {1024, true, {{true, "first"}, {false, "x", {{ElementType::I32}}}}},
+      {1024, true, {{true, "later"}, {false, "y", {{ElementType::I32}}}}}};
   fake.memory = {2, 0, 2, 0, 2, 7};
   testing::internal::CaptureStdout();
   Result<unsigned> failed = launch(0x7000, {1, 1});
-  EXPECT_EQ(testing::internal::GetCapturedStdout(), "x 7\n");
+  EXPECT_EQ(testing::internal::GetCapturedStdout(), "x 7\ny 7\n");
   ASSERT_TRUE(failsWith(failed, "kernel 'kernel': first"));
   EXPECT_TRUE(isFailedAssertion(failed.error()));
-  EXPECT_EQ(fake.log, (Log{"load general", "allocate 1024", "clear 1024",
-                           "launch", "read 16", "read 24", "free"}));
+  EXPECT_EQ(fake.log,
+            (Log{"load general", "allocate 2048", "clear 1024", "clear 1024",
+                 "launch", "read 16", "read 8", "read 16", "read 8", "free"}));
 
   fake.memory.clear();
   EXPECT_TRUE(succeeds(launch(0x7000, {1, 1})));

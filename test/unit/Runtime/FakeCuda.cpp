@@ -115,11 +115,11 @@ void fakeMemory(runtime::CudaDriver &driver) {
                           cu::Handle) {
     return note("clear " + std::to_string(bytes));
   };
-  driver.memcpyDtoHAsync = [](void *data, cu::Address, size_t bytes,
+  driver.memcpyDtoHAsync = [](void *data, cu::Address address, size_t bytes,
                               cu::Handle) {
     std::vector<uint32_t> words = fake->memory;
-    words.resize(bytes / sizeof(uint32_t));
-    std::memcpy(data, words.data(), bytes);
+    words.resize(1024 / sizeof(uint32_t));
+    std::memcpy(data, &words[address % 1024 / sizeof(uint32_t)], bytes);
     return note("read " + std::to_string(bytes));
   };
   driver.memPoolCreate = [](cu::Handle *pool, const cu::PoolProperties *) {

@@ -40,7 +40,7 @@ struct FakeCuda {
   runtime::CudaDriver driver;
   int computeCapability = 90;
   int driverVersion = 12030;
-  /// What a copy to the host reads, followed by zeros.
+  /// What a copy to the host reads in every KiB, followed by zeros.
   std::vector<uint32_t> memory;
   size_t parameterCount = 0;
   /// Fails the test on a call that would invalidate a graph capture.
