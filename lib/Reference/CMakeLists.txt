@@ -22,4 +22,5 @@ target_compile_options(WeftInterpreter PRIVATE -O2 -ffp-contract=off)
 
 weft_mlir_library(WeftReference
   Load.cpp
+  LoadOps.cpp
   LINK WeftInterpreter WeftLinalgToTile WeftTileAnalysis)
