@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import pytest
 from differential.ir import walk
 from differential.runner import Runner, call
-from harness import NVIDIA_TARGETS
+from harness import NVIDIA_TARGETS, TARGETS, Out, poisoned, run
 
 
 def assert_all_pass(runner, seeds):
@@ -36,6 +36,21 @@ def test_kernels_pass_ptxas(target, variant):
 @pytest.mark.parametrize("target", NVIDIA_TARGETS)
 def test_kernels_match_on_cuda(target):
     assert_all_pass(Runner(target), range(20))
+
+
+NESTED = "memref<?xf32, #tile.layout<((2,?)):((?,?))>>"
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_a_constant_negative_subscript_of_a_nested_layout_is_outside(target):
+    kernel = f"""tile.kernel @f(%x: {NESTED}, %out: memref<1xf32>) {{
+      %0 = arith.constant 0 : index
+      %pad = arith.constant 9.0 : f32
+      %at = arith.constant dense<-1> : tensor<1xi32>
+      %t = tile.gather %x[%at] padding %pad : {NESTED}[tensor<1xi32>] -> tensor<1xf32>
+      tile.store %t, %out[%0] : tensor<1xf32>, memref<1xf32>
+    }}"""
+    assert run(kernel, target, "random:3x2", Out(poisoned(1, "f32"))).outputs[0] == 9
 
 
 @dataclass(frozen=True)

@@ -99,7 +99,9 @@ Int RunOffsets::get(int64_t rootDim, const Int &coordinate) const {
   SmallVector<ArrayMode> modes =
       getArrayModes(cast<MemRefType>(root.getType()), rootDim);
   Int offset;
-  Int rest = coordinate;
+  // A negative coordinate is masked, but its digits would fold to constants
+  // that a 32-bit index can't hold.
+  Int rest = modes.size() > 1 ? max(coordinate, 0) : coordinate;
   for (const ArrayMode &mode : modes) {
     bool isLast = &mode == &modes.back();
     Int digit = isLast ? rest : rest % mode.size;
