@@ -23,15 +23,15 @@ tile.kernel @matmul_int8(%a: !bytes, %b: !bytes, %c: !sums) {
   cf.assert %same_m, "c needs as many rows as a"
   cf.assert %same_n, "c needs as many columns as b"
 
-  scf.forall (%m, %n) = (0, 0) to (%M, %N) step (32, 64) {
-    %zero = arith.constant dense<0> : tensor<32x64xi32>
-    %sum = scf.for %k = %c0 to %K step %c32 iter_args(%acc = %zero) -> tensor<32x64xi32> {
+  scf.forall (%m, %n) = (0, 0) to (%M, %N) step (32, 32) {
+    %zero = arith.constant dense<0> : tensor<32x32xi32>
+    %sum = scf.for %k = %c0 to %K step %c32 iter_args(%acc = %zero) -> tensor<32x32xi32> {
       // Loads past an edge give zeros, and stores there are dropped.
       %x = tile.load %a[%m, %k] : !bytes -> tensor<32x32xi8>
-      %y = tile.load %b[%k, %n] : !bytes -> tensor<32x64xi8>
-      %next = tile.mma %x, %y, %acc : tensor<32x32xi8>, tensor<32x64xi8>, tensor<32x64xi32>
-      scf.yield %next : tensor<32x64xi32>
+      %y = tile.load %b[%k, %n] : !bytes -> tensor<32x32xi8>
+      %next = tile.mma %x, %y, %acc : tensor<32x32xi8>, tensor<32x32xi8>, tensor<32x32xi32>
+      scf.yield %next : tensor<32x32xi32>
     }
-    tile.store %sum, %c[%m, %n] : tensor<32x64xi32>, !sums
+    tile.store %sum, %c[%m, %n] : tensor<32x32xi32>, !sums
   }
 }

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from harness import Out, assert_equal, call, compile_to, poisoned, run, small_integers
+from harness import Out, assert_equal, call, compile_to, run, small_integers
 from mali_tools import recent_vulkan
 from matmul_kernels import Matmul
 

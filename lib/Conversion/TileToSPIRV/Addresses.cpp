@@ -6,8 +6,9 @@
 #include "weft/Dialect/Tile/IR/ThreadOps.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
-#include "mlir/Interfaces/LoopLikeInterface.h"
+#include "mlir/IR/IRMapping.h"
 #include "mlir/Transforms/LoopInvariantCodeMotionUtils.h"
 
 #include <map>
@@ -39,6 +40,9 @@ public:
   /// Sums the address's terms anew, so that one register holds the invariant
   /// ones.
   void regroup(OpOperand &address);
+  /// After a whole body: the first addresses that the last ones lead on to,
+  /// each with its value in the next trip.
+  SmallVector<std::pair<Value, Value>> listCarried(scf::ForOp loop);
 
 private:
   struct Address {
@@ -51,6 +55,8 @@ private:
   std::optional<Polynomial> expandQuotient(Operation *op, Polynomial dividend,
                                            int64_t divisor);
   Polynomial asFactor(Value value);
+  bool isParameter(const Polynomial &terms) const;
+  std::optional<Polynomial> advance(const Polynomial &terms, scf::ForOp loop);
   size_t countLoopsAround(const Monomial &monomial) const;
   Value addTerms(Value sum, const Polynomial &terms);
 
@@ -61,7 +67,7 @@ private:
   /// By dividend less its multiples of the divisor, the first quotient met,
   /// less the same multiples.
   std::map<std::tuple<StringRef, int64_t, Polynomial>, Polynomial> quotients;
-  DenseMap<Value, SmallVector<Address>> earlier;
+  llvm::MapVector<Value, SmallVector<Address>> earlier;
 };
 
 } // namespace
@@ -185,6 +191,53 @@ Value AddressChainer::addTerms(Value sum, const Polynomial &terms) {
   return sum ? sum : arith::ConstantIndexOp::create(builder, 0);
 }
 
+bool AddressChainer::isParameter(const Polynomial &terms) const {
+  if (terms.size() != 1)
+    return false;
+  const auto &[monomial, coefficient] = *terms.begin();
+  return monomial.size() == 1 && coefficient == 1 &&
+         factors[monomial.front()].getDefiningOp<HostValueOp>();
+}
+
+/// `terms` one trip later, if they are linear in the counter.
+std::optional<Polynomial> AddressChainer::advance(const Polynomial &terms,
+                                                  scf::ForOp loop) {
+  Polynomial next = terms;
+  for (const auto &[monomial, coefficient] : terms) {
+    Monomial invariant;
+    for (unsigned factor : monomial)
+      if (loop.isDefinedOutsideOfLoop(factors[factor]))
+        invariant.push_back(factor);
+      else if (factors[factor] != loop.getInductionVar())
+        return std::nullopt;
+    if (invariant.size() + 1 < monomial.size())
+      return std::nullopt;
+    if (invariant.size() < monomial.size())
+      next =
+          addMultiple(next, multiply({{invariant, 1}}, expand(loop.getStep())),
+                      coefficient);
+  }
+  return next == terms ? std::nullopt : std::optional(next);
+}
+
+SmallVector<std::pair<Value, Value>>
+AddressChainer::listCarried(scf::ForOp loop) {
+  SmallVector<std::pair<Value, Value>> carried;
+  builder.setInsertionPoint(loop.getBody()->getTerminator());
+  for (const SmallVector<Address> &known : llvm::make_second_range(earlier)) {
+    std::optional<Polynomial> next = advance(known.front().terms, loop);
+    if (!next)
+      continue;
+    for (const Address &last : ArrayRef(known).take_back(kMaxKeptAddresses))
+      if (Polynomial step = addMultiple(*next, last.terms, -1);
+          isParameter(step)) {
+        carried.emplace_back(known.front().value, addTerms(last.value, step));
+        break;
+      }
+  }
+  return carried;
+}
+
 void AddressChainer::regroup(OpOperand &address) {
   builder.setLoc(address.getOwner()->getLoc());
   builder.setInsertionPoint(address.getOwner());
@@ -208,9 +261,7 @@ void AddressChainer::rewrite(Value memory, OpOperand &address) {
     Step step = None;
     if (difference.empty() || difference.begin()->first.empty())
       step = distance < kMaxKeptAddresses ? NearConstant : FarConstant;
-    else if (const auto &[monomial, coefficient] = *difference.begin();
-             monomial.size() == 1 && coefficient == 1 &&
-             factors[monomial.front()].getDefiningOp<HostValueOp>())
+    else if (isParameter(difference))
       step = Parameter;
     if (step < best)
       std::tie(best, base, rest) = std::tuple(step, other.value, difference);
@@ -230,49 +281,51 @@ void AddressChainer::rewrite(Value memory, OpOperand &address) {
   known.push_back({std::move(terms), address.get()});
 }
 
-static void chainAddresses(Block &block) {
-  AddressChainer chainer(block.getParentOp()->getContext());
-  for (Operation &op : block) {
-    if (auto read = dyn_cast<ReadOp>(op);
-        read && read.getAddress().getType().isIndex())
-      chainer.rewrite(read.getMemory(), read.getAddressMutable());
-    if (auto write = dyn_cast<WriteOp>(op);
-        write && write.getAddress().getType().isIndex())
-      chainer.rewrite(write.getMemory(), write.getAddressMutable());
+static Value computeForFirstTrip(OpBuilder &builder, Value value,
+                                 scf::ForOp loop, IRMapping &copies) {
+  if (!loop.isDefinedOutsideOfLoop(value) && !copies.contains(value)) {
+    for (Value operand : value.getDefiningOp()->getOperands())
+      computeForFirstTrip(builder, operand, loop, copies);
+    builder.clone(*value.getDefiningOp(), copies);
   }
+  return copies.lookupOrDefault(value);
 }
 
-/// A mask that has left a loop would hold a register throughout, and one
-/// comparison makes it again.
-static Value recomputeMask(OpBuilder &builder, Value mask, int depth) {
-  Operation *op = mask.getDefiningOp();
-  bool isEdge = isa_and_present<arith::CmpIOp>(op) &&
-                llvm::any_of(op->getOperands(), [](Value operand) {
-                  return getConstantIntValue(operand).has_value();
-                });
-  if (isEdge)
-    return builder.clone(*op)->getResult(0);
-  if (!isa_and_present<arith::AndIOp>(op) || depth == 0)
-    return mask;
-  Value first = recomputeMask(builder, op->getOperand(0), depth - 1);
-  return arith::AndIOp::create(
-      builder, op->getLoc(), first,
-      recomputeMask(builder, op->getOperand(1), depth - 1));
+/// A chain that runs on into the next trip needs no register for its start.
+static scf::ForOp carryAddresses(scf::ForOp loop,
+                                 ArrayRef<std::pair<Value, Value>> carried) {
+  IRRewriter rewriter(loop);
+  IRMapping copies;
+  copies.map(loop.getInductionVar(), loop.getLowerBound());
+  SmallVector<Value> initial;
+  for (Value first : llvm::make_first_range(carried))
+    initial.push_back(computeForFirstTrip(rewriter, first, loop, copies));
+  FailureOr<LoopLikeOpInterface> replacement = loop.replaceWithAdditionalYields(
+      rewriter, initial, /*replaceInitOperandUsesInLoop=*/false,
+      [&](OpBuilder &, Location, ArrayRef<BlockArgument> arguments) {
+        for (auto [first, argument] :
+             llvm::zip(llvm::make_first_range(carried), arguments))
+          rewriter.replaceAllUsesWith(first, argument);
+        return SmallVector<Value>(llvm::make_second_range(carried));
+      });
+  return cast<scf::ForOp>(replacement->getOperation());
 }
 
 void simplifyAddresses(KernelOp kernel) {
-  kernel.walk([](LoopLikeOpInterface loop) {
-    for (Region *region : loop.getLoopRegions())
-      chainAddresses(region->front());
+  kernel.walk([](scf::ForOp loop) {
+    AddressChainer chainer(loop.getContext());
+    for (Operation &op : *loop.getBody()) {
+      if (auto read = dyn_cast<ReadOp>(op);
+          read && read.getAddress().getType().isIndex())
+        chainer.rewrite(read.getMemory(), read.getAddressMutable());
+      if (auto write = dyn_cast<WriteOp>(op);
+          write && write.getAddress().getType().isIndex())
+        chainer.rewrite(write.getMemory(), write.getAddressMutable());
+    }
+    SmallVector<std::pair<Value, Value>> carried = chainer.listCarried(loop);
+    if (!carried.empty())
+      loop = carryAddresses(loop, carried);
     moveLoopInvariantCode(loop);
-  });
-  constexpr int kMaxMaskDepth = 4;
-  kernel.walk([](ReadOp read) {
-    if (!read.getMask() || !read->getParentOfType<LoopLikeOpInterface>())
-      return;
-    OpBuilder builder(read);
-    read.getMaskMutable().assign(
-        recomputeMask(builder, read.getMask(), kMaxMaskDepth));
   });
 }
 

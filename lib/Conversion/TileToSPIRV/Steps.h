@@ -21,8 +21,11 @@ inline int64_t getAccessBytes(mlir::Type type) {
 /// Reports the first op that the later steps can't lower.
 mlir::LogicalResult checkKernel(KernelOp kernel, const Target &target);
 
-/// Takes arithmetic, and the registers of masks, out of the loops' accesses.
+/// Takes arithmetic out of the addresses in loops.
 void simplifyAddresses(KernelOp kernel);
+
+/// Puts back into loops what is cheaper to compute again than to keep.
+void recomputeInvariants(KernelOp kernel);
 
 /// Replaces tile ops and the uses of arguments by accesses to variables, which
 /// it declares in `shader`.

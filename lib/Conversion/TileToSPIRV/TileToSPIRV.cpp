@@ -64,6 +64,7 @@ static LogicalResult convertKernel(KernelOp kernel, const Target &target) {
       std::nullopt, kernel.getSymName());
   bool isCooperative = holds<CooperativeLoadOp, CooperativeStoreOp>(kernel);
   shader::simplifyAddresses(kernel);
+  shader::recomputeInvariants(kernel);
   shader::lowerThreadOps(kernel, *launch, module);
   spirv::FuncOp function = moveIntoFunction(kernel, module);
   kernel.erase();

@@ -222,6 +222,22 @@ static void addMainLoop(ImplicitLocOpBuilder &builder, scf::ForOp loop,
   loop.getInitArgsMutable().assign(choice.getResults().drop_back());
 }
 
+/// Puts `loop` under the condition that it has a trip. What leaves the loop
+/// then stops there, where later code can't share it and so keep it live.
+static void guard(scf::ForOp loop) {
+  ImplicitLocOpBuilder builder(loop.getLoc(), loop);
+  Value hasTrip =
+      arith::CmpIOp::create(builder, arith::CmpIPredicate::slt,
+                            loop.getLowerBound(), loop.getUpperBound());
+  auto choice = scf::IfOp::create(builder, loop.getResultTypes(), hasTrip,
+                                  /*addThenBlock=*/true, /*addElseBlock=*/true);
+  loop.replaceAllUsesWith(choice.getResults());
+  builder.setInsertionPointToStart(choice.elseBlock());
+  scf::YieldOp::create(builder, loop.getInitArgs());
+  builder.setInsertionPointToStart(choice.thenBlock());
+  loop->moveBefore(scf::YieldOp::create(builder, loop.getResults()));
+}
+
 static bool peel(scf::ForOp loop) {
   std::optional<int64_t> step = getConstantIntValue(loop.getStep());
   SmallVector<Operation *> accesses = listMaskedAccesses(loop);
@@ -255,6 +271,7 @@ static bool peel(scf::ForOp loop) {
     return false;
   addMainLoop(builder, loop, end, condition.as(builder, builder.getI1Type()),
               inside);
+  guard(loop);
   return true;
 }
 

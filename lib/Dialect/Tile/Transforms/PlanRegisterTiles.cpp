@@ -18,6 +18,8 @@ namespace weft::tile {
 constexpr int64_t kWordBits = 32;
 /// For a loop's counter and addresses, and the tile's place after it.
 constexpr int64_t kLoopRegisters = 8;
+/// With the addition and the shift that make its address.
+constexpr int64_t kInstructionsPerLoad = 3;
 /// Rows whose addresses stay in registers from one slice to the next.
 constexpr int64_t kMaxKeptAddresses = 4;
 /// Bounds the search for the load behind an operand.
@@ -188,6 +190,7 @@ public:
 private:
   SmallVector<int64_t> listDepths();
   int64_t countRegisters(const Share &share);
+  double countOverhead(const Share &share);
   void consider(int64_t down, int64_t across, int64_t lanes);
 
   MmaOp mma;
@@ -232,18 +235,43 @@ int64_t Planner::countRegisters(const Share &share) {
   if (held.words > streamed.words)
     std::swap(held, streamed);
 
+  int64_t streamedWords =
+      streamed.footprint.getWordsPerLoad(streamed.extent, share.depth);
   int64_t count =
       llvm::divideCeilSigned(share.rows * share.columns * sumBits, kWordBits) +
-      otherWords + kLoopRegisters + held.words +
-      streamed.footprint.getWordsPerLoad(streamed.extent, share.depth);
+      otherWords + kLoopRegisters + held.words + streamedWords;
   for (const Side &side : {held, streamed})
     if (side.footprint.span > 1)
       count += std::min(side.extent, kMaxKeptAddresses);
+  // A word of bytes along K may have to be gathered from four loads.
+  if (byDots && streamed.footprint.span < kDotDepth)
+    count += (kDotDepth - 1) * streamedWords + 1;
+  if (byDots && held.footprint.span < kDotDepth)
+    count += kDotDepth;
+  // So may a pair of columns, from two.
+  if (sumBits < kWordBits && b.wide == 1)
+    count += b.getWordsPerLoad(share.columns, share.depth);
   // What one streamed load meets of the other operand is converted beside it.
-  bool isTransposed = byDots && (a.span < kDotDepth || b.span < kDotDepth);
-  if (byDots ? isTransposed : std::min(a.bits, b.bits) < sumBits)
+  if (!byDots && std::min(a.bits, b.bits) < sumBits)
     count += 1 + held.extent * std::min(share.depth, streamed.footprint.deep);
   return count;
+}
+
+/// The instructions beside the multiplications, for each step along K.
+double Planner::countOverhead(const Share &share) {
+  // One moves two elements into a word that a load doesn't fill as it is
+  // needed.
+  int64_t repacked = 0;
+  if (byDots)
+    repacked = (a.span < kDotDepth ? share.rows : 0) +
+               (b.span < kDotDepth ? share.columns : 0);
+  else if (sumBits < kWordBits && b.wide == 1)
+    repacked = share.columns;
+  int64_t loads = a.getLoads(share.rows, share.depth) +
+                  b.getLoads(share.columns, share.depth);
+  return static_cast<double>(2 * kInstructionsPerLoad * loads +
+                             repacked * share.depth) /
+         static_cast<double>(2 * share.depth);
 }
 
 void Planner::consider(int64_t down, int64_t across, int64_t lanes) {
@@ -258,10 +286,8 @@ void Planner::consider(int64_t down, int64_t across, int64_t lanes) {
   for (int64_t depth : listDepths()) {
     int64_t excess = std::max<int64_t>(
         countRegisters({rows, columns, depth}) - target.registersPerThread, 0);
-    double loads = static_cast<double>(a.getLoads(rows, depth) +
-                                       b.getLoads(columns, depth)) /
-                   static_cast<double>(depth);
-    std::tuple cost(splitsWords, rows * columns, excess, loads, rows);
+    std::tuple cost(splitsWords, rows * columns, excess,
+                    countOverhead({rows, columns, depth}), rows);
     if (best && cost >= bestCost)
       continue;
     SmallVector<int64_t> shape{getRun(a, rows), getRun(b, columns) * lanes,

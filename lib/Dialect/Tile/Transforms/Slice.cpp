@@ -46,10 +46,12 @@ static int64_t getPreferredDepth(MmaOp mma, bool isMasked,
                              getElementBytes(mma.getB().getType()));
     return std::gcd(mma.getA().getType().getDimSize(1), kVectorBytes / bytes);
   }
+  constexpr int64_t kManyProducts = 256;
   // The plan may fill the registers, and masks need some too.
   int64_t least = suitsDotProducts(mma, target) ? kDotDepth : 1;
   bool isCrowded = countSums(mma) * getElementBytes(mma.getType()) >
-                   target.registersPerThread;
+                       target.registersPerThread ||
+                   countSums(mma) * depth >= kManyProducts;
   return isMasked && isCrowded && depth % (2 * least) == 0 ? depth / 2 : depth;
 }
 

@@ -1,6 +1,7 @@
 // DEFINE: %{passes} = --tile-plan --tile-assign-layouts --tile-slice
 // RUN: weft-opt %S/../../../Inputs/matmul.mlir --tile-attach-target=target=sm_80 %{passes} | FileCheck %s --check-prefix=AMPERE
-// RUN: weft-opt %S/../../../Inputs/matmul.mlir --tile-attach-target=target=mali-g610 %{passes} | FileCheck %s --check-prefix=MALI
+// RUN: weft-opt %S/../../../Inputs/matmul.mlir --tile-attach-target=target=mali-g610 --tile-legalize-contiguity \
+// RUN:   --tile-plan --tile-assign-layouts --tile-peel-edges --tile-slice | FileCheck %s --check-prefix=MALI
 // RUN: weft-opt %s --tile-attach-target=target=mali-g610 %{passes} | FileCheck %s
 
 // AMPERE: %[[A:.*]] = tile.load {{.*}} #tile.shared> -> tensor<64x16xf16
@@ -11,6 +12,9 @@
 // AMPERE-NEXT: %[[WHOLE:.*]] = tile.mma %[[A]], %[[B]], %[[HALF]]
 // AMPERE-NEXT: scf.yield %[[WHOLE]]
 
+// Without masks the slices are unrolled, and with them they stay in a loop.
+// MALI: scf.for {{.*}} step %c32
+// MALI-COUNT-4: tile.load %b{{.*}} {tile.in_bounds} {{.*}} -> tensor<8x16xf16
 // MALI: scf.for {{.*}} step %c32
 // MALI-NOT: tile.load
 // MALI: scf.for {{.*}} step %c8
@@ -22,8 +26,8 @@
 
 // CHECK-LABEL: @sinks_conversions
 // CHECK: scf.for
-// CHECK: tile.load {{.*}} -> tensor<16x4xf16
-// CHECK: arith.extf {{.*}} to tensor<16x4xf32
+// CHECK: tile.load {{.*}} -> tensor<16x1xf16
+// CHECK: arith.extf {{.*}} to tensor<16x1xf32
 // CHECK: tile.mma
 tile.kernel @sinks_conversions(%x: memref<?x?xf16>, %y: !array, %i: index) {
   %narrow = tile.load %x[%i, %i] : memref<?x?xf16> -> tensor<16x16xf16>

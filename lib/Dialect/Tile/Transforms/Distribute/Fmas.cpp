@@ -22,6 +22,7 @@ struct Issue {
 /// One instruction: its sum, and the values of A and of B in its lanes.
 struct Term {
   size_t sum;
+  int64_t k;
   std::array<SmallVector<int64_t, kDotDepth>, 2> factors;
 };
 
@@ -111,21 +112,24 @@ static int64_t countReadWords(ArrayRef<Value> elements) {
 
 /// Finishes with each read of the larger operand before the next is needed.
 static void sortByReads(SmallVector<Term> &terms,
-                        std::array<ArrayRef<Value>, 2> operands) {
-  int streamed =
-      countReadWords(operands[0]) > countReadWords(operands[1]) ? 0 : 1;
+                        std::array<ArrayRef<Value>, 2> operands, int streamed,
+                        int64_t sumBits) {
+  // Elements that are widened go one at a time. Otherwise rows do, and so free
+  // a register before the next row's read takes its own.
+  bool isWidened = 32 * countReadWords(operands[streamed]) <
+                   llvm::size(operands[streamed]) * sumBits;
   DenseMap<Operation *, size_t> readRanks;
   DenseMap<int64_t, std::pair<size_t, size_t>> ranks;
   for (const Term &term : terms)
     if (int64_t value = term.factors[streamed].front();
         !ranks.contains(value)) {
       Operation *read = findRead(operands[streamed][value]);
-      ranks.try_emplace(
-          value, readRanks.try_emplace(read, readRanks.size()).first->second,
-          ranks.size());
+      size_t rank = readRanks.try_emplace(read, readRanks.size()).first->second;
+      ranks.try_emplace(value, rank, isWidened ? ranks.size() : 0);
     }
   auto getPlace = [&](const Term &term) {
-    return std::pair(ranks.at(term.factors[streamed].front()), term.sum);
+    return std::tuple(ranks.at(term.factors[streamed].front()), term.k,
+                      term.sum);
   };
   llvm::sort(terms, [&](const Term &first, const Term &second) {
     return getPlace(first) < getPlace(second);
@@ -151,7 +155,7 @@ static SmallVector<Term> listTerms(const MmaDistributions &tiles, int64_t depth,
   SmallVector<Term> terms;
   for (int64_t k = 0; k < depth; k += issue.depth)
     for (int64_t sum : llvm::seq(tiles.c.valueCount() / issue.columns)) {
-      Term &term = terms.emplace_back(Term{static_cast<size_t>(sum), {}});
+      Term &term = terms.emplace_back(Term{static_cast<size_t>(sum), k, {}});
       for (int64_t lane : llvm::seq(issue.columns * issue.depth)) {
         Coord coord =
             tiles.c.valueCoord(sum * issue.columns + lane % issue.columns);
@@ -176,8 +180,9 @@ Elements multiplyByFmas(Distributor &state, MmaOp op,
   Elements sums = state.getElements(op.getC());
   // Where operands are staged, the assembler orders their reads.
   std::optional<Sinker> sinker;
+  int streamed = countReadWords(a) > countReadWords(b) ? 0 : 1;
   if (state.target.sharedBanks == 0) {
-    sortByReads(terms, operands);
+    sortByReads(terms, operands, streamed, 8 * getElementBytes(type));
     sinker.emplace(builder, sums);
   }
 
@@ -209,6 +214,9 @@ Elements multiplyByFmas(Distributor &state, MmaOp op,
                         .front();
   };
   for (const Term &term : terms) {
+    // The address that outlives its read comes first, and leaves no gap.
+    if (sinker)
+      getFactor(term, streamed);
     Value left = getFactor(term, 0);
     Value right = getFactor(term, 1);
     Value &sum = sums[term.sum];

@@ -1,0 +1,111 @@
+// What has left a loop holds a register throughout it, and a driver that runs
+// out of them spills rather than computes again.
+
+#include "Conversion/TileToSPIRV/Steps.h"
+#include "Dialect/Tile/Analysis/Distributions.h"
+#include "weft/Dialect/Tile/IR/ThreadOps.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
+#include "mlir/IR/IRMapping.h"
+
+using namespace mlir;
+
+namespace weft::tile::shader {
+
+/// An edge's mask takes one comparison, with a value that its neighbours share.
+static Value recomputeMask(OpBuilder &builder, Value mask, int depth) {
+  Operation *op = mask.getDefiningOp();
+  bool isEdge = isa_and_present<arith::CmpIOp>(op) &&
+                llvm::any_of(op->getOperands(), [](Value operand) {
+                  return getConstantIntValue(operand).has_value();
+                });
+  if (isEdge)
+    return builder.clone(*op)->getResult(0);
+  if (!isa_and_present<arith::AndIOp>(op) || depth == 0)
+    return mask;
+  Value first = recomputeMask(builder, op->getOperand(0), depth - 1);
+  return arith::AndIOp::create(
+      builder, op->getLoc(), first,
+      recomputeMask(builder, op->getOperand(1), depth - 1));
+}
+
+static bool isCheap(Operation *op) {
+  return isa_and_present<arith::AddIOp, arith::AndIOp, arith::CmpIOp,
+                         arith::IndexCastOp, arith::MaxSIOp, arith::MinSIOp,
+                         arith::MulIOp, arith::OrIOp, arith::ShLIOp,
+                         arith::ShRSIOp, arith::ShRUIOp, arith::SubIOp,
+                         arith::XOrIOp>(op);
+}
+
+/// Only what follows from the thread's number and the tile's place: other
+/// operands would take the registers that their results free.
+static bool isAddressing(Value value, DenseMap<Value, bool> &known) {
+  if (auto found = known.find(value); found != known.end())
+    return found->second;
+  Operation *op = value.getDefiningOp();
+  bool result =
+      value.getType().isIndex() ||
+      isa_and_present<ThreadIdOp, arith::ConstantOp>(op) ||
+      (isCheap(op) && llvm::all_of(op->getOperands(), [&](Value operand) {
+         return isAddressing(operand, known);
+       }));
+  return known[value] = result;
+}
+
+static Value recompute(OpBuilder &builder, Value value, scf::ForOp loop,
+                       IRMapping &copies) {
+  Operation *op = value.getDefiningOp();
+  if (!copies.contains(value) && isCheap(op) && !loop->isAncestor(op)) {
+    for (Value operand : op->getOperands())
+      recompute(builder, operand, loop, copies);
+    builder.clone(*op, copies);
+  }
+  return copies.lookupOrDefault(value);
+}
+
+/// A trip that waits at barriers is long, and has many addresses and masks.
+static void recomputeInEachTrip(scf::ForOp loop) {
+  IRMapping copies;
+  DenseMap<Value, bool> known;
+  for (Operation &step : *loop.getBody()) {
+    OpBuilder builder(&step);
+    step.walk([&](Operation *user) {
+      for (OpOperand &operand : user->getOpOperands())
+        if (isAddressing(operand.get(), known))
+          operand.set(recompute(builder, operand.get(), loop, copies));
+    });
+  }
+  // An original that stayed ahead of the loop would replace its copies again.
+  for (Operation *op = loop->getPrevNode(), *previous = nullptr; op;
+       op = previous) {
+    previous = op->getPrevNode();
+    if (isCheap(op) && isAddressing(op->getResult(0), known) &&
+        llvm::all_of(op->getUsers(), [&](Operation *user) {
+          return loop->isBeforeInBlock(
+              loop->getBlock()->findAncestorOpInBlock(*user));
+        }))
+      op->moveAfter(loop);
+  }
+}
+
+void recomputeInvariants(KernelOp kernel) {
+  SmallVector<scf::ForOp> loops;
+  kernel.walk([&](scf::ForOp loop) {
+    if (holds<BarrierOp>(loop))
+      loops.push_back(loop);
+  });
+  llvm::for_each(loops, recomputeInEachTrip);
+
+  constexpr int kMaxMaskDepth = 4;
+  kernel.walk([](ReadOp read) {
+    if (!read.getMask() || !read->getParentOfType<LoopLikeOpInterface>())
+      return;
+    OpBuilder builder(read);
+    read.getMaskMutable().assign(
+        recomputeMask(builder, read.getMask(), kMaxMaskDepth));
+  });
+}
+
+} // namespace weft::tile::shader
