@@ -75,8 +75,9 @@ public:
   /// The largest power of two, up to 256, that divides the byte address of an
   /// array's first element.
   static Expr alignment(unsigned argument);
-  /// Elements from the start of an array's binding to its first element. It is
-  /// 0 on CUDA. On Vulkan a binding starts at a multiple of 16 bytes.
+  /// Elements from the start of an array's binding to its first element. On
+  /// CUDA it counts from the multiple of 16 bytes at or before that. On Vulkan
+  /// a binding starts at such a multiple.
   static Expr offset(unsigned argument);
   /// An integer scalar, extended as its type says.
   static Expr scalar(unsigned argument);

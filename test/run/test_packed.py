@@ -151,7 +151,7 @@ def test_products_by_fmas_on_packed_weights(target, codes):
 
 
 @pytest.mark.parametrize("target", [HOPPER])
-@pytest.mark.parametrize("splits", [2, 3, 8])
+@pytest.mark.parametrize("splits", [2, 4, 8])
 @pytest.mark.parametrize("k", [0, 128, 2688])
 def test_blocks_split_k_however_few_the_trips(target, splits, k):
     PackedMatmul((16, 128, 128), pins=f"tile.splits = {splits}").check(target, 20, 328, k)

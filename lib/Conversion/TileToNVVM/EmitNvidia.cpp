@@ -40,11 +40,10 @@ createMachine(const Target &target) {
       llvm::TargetRegistry::lookupTarget(triple, error);
   std::string chip = "sm_" + std::to_string(target.computeCapability) +
                      (target.architectureSpecific ? "a" : "");
-  // PTX 8.0, of CUDA 12.0, is the first with wgmma and TMA. Ada's conversions
-  // of fp8 came in 8.1.
-  return std::unique_ptr<llvm::TargetMachine>(backEnd->createTargetMachine(
-      triple, chip, target.computeCapability == 89 ? "+ptx81" : "+ptx80", {},
-      std::nullopt));
+  // PTX 8.1, of CUDA 12.1, is the first with st.async and Ada's fp8
+  // conversions.
+  return std::unique_ptr<llvm::TargetMachine>(
+      backEnd->createTargetMachine(triple, chip, "+ptx81", {}, std::nullopt));
 }
 
 namespace {

@@ -60,6 +60,33 @@ void KernelLowering::when(const Int &condition, function_ref<void()> body) {
   body();
 }
 
+Value KernelLowering::makeVariable() {
+  Value variable = LLVM::AllocaOp::create(
+      builder, LLVM::LLVMPointerType::get(builder.getContext()),
+      builder.getI32Type(), getI32(1));
+  LLVM::StoreOp::create(builder, getI32(0), variable);
+  return variable;
+}
+
+void KernelLowering::awaitPhase(Value barrier, const Int &parity) {
+  emitAsm("{\n\t.reg .pred done;\n\twait:\n\t"
+          "mbarrier.try_wait.parity.shared::cta.b64 done, [$0], $1;\n\t"
+          "@!done bra wait;\n\t}",
+          "l,r,~{memory}", {}, {barrier, parity.asI32(builder)});
+}
+
+Int KernelLowering::getClusterBlocks() {
+  return getInt(NVVM::ClusterDim::create(builder, builder.getI32Type()));
+}
+
+Value KernelLowering::mapToBlock(Value pointer, const Int &block) {
+  Value address =
+      LLVM::PtrToIntOp::create(builder, builder.getI32Type(), pointer);
+  return emitAsm("mapa.shared::cluster.u32 $0, $1, $2;", "=r,r,r",
+                 builder.getI32Type(), {address, block.asI32(builder)})
+      .front();
+}
+
 SmallVector<Value> KernelLowering::emitAsm(StringRef text,
                                            StringRef constraints,
                                            TypeRange outputs,

@@ -45,6 +45,15 @@ struct KernelLowering {
                                          mlir::TypeRange outputs,
                                          mlir::ValueRange inputs);
 
+  /// An `i32` that starts as 0. It must be made in the entry block to become a
+  /// register.
+  mlir::Value makeVariable();
+  void awaitPhase(mlir::Value barrier, const Int &parity);
+  /// The blocks in this one's cluster.
+  Int getClusterBlocks();
+  /// Where `pointer`, into this block's shared memory, is in another's.
+  mlir::Value mapToBlock(mlir::Value pointer, const Int &block);
+
   /// One thread's place in a pipe's ring; each is an `i32` variable.
   struct PipeCursor {
     mlir::Value stage;
@@ -59,7 +68,13 @@ struct KernelLowering {
   mlir::ImplicitLocOpBuilder builder;
   llvm::DenseMap<mlir::Value, mlir::Value> pointers;
   llvm::DenseMap<mlir::Value, PipeCursor> cursors;
+  /// Of the barrier in each buffer that a cluster writes.
+  llvm::DenseMap<mlir::Value, mlir::Value> parities;
 };
+
+/// Sets up the barriers of the buffers that a cluster writes, after those of
+/// any pipes, and waits until the whole cluster has.
+mlir::LogicalResult openCluster(KernelLowering &state);
 
 // Each builds the replacement just before `op`, and redirects its uses, other
 // than those of a memref or pipe.
@@ -67,7 +82,7 @@ struct KernelLowering {
 mlir::LogicalResult lower(KernelLowering &state, AllocOp op);
 mlir::LogicalResult lower(KernelLowering &state, ViewOp op);
 mlir::LogicalResult lower(KernelLowering &state, ReadOp op);
-mlir::LogicalResult lower(KernelLowering &state, ClusterReadOp op);
+
 mlir::LogicalResult lower(KernelLowering &state, WriteOp op);
 mlir::LogicalResult lower(KernelLowering &state, ThreadAtomicOp op);
 mlir::LogicalResult lower(KernelLowering &state, CompareSwapOp op);
@@ -80,6 +95,8 @@ mlir::LogicalResult lower(KernelLowering &state, DescriptorOp op);
 mlir::LogicalResult lower(KernelLowering &state, ThreadGroupMmaOp op);
 mlir::LogicalResult lower(KernelLowering &state, MmaWaitOp op);
 
+mlir::LogicalResult lower(KernelLowering &state, ClusterWriteOp op);
+mlir::LogicalResult lower(KernelLowering &state, ClusterWaitOp op);
 mlir::LogicalResult lower(KernelLowering &state, RolesOp op);
 mlir::LogicalResult lower(KernelLowering &state, PipeOp op);
 mlir::LogicalResult lower(KernelLowering &state, PipeAcquireOp op);

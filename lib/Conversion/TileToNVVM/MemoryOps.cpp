@@ -99,19 +99,6 @@ LogicalResult lower(KernelLowering &state, ReadOp op) {
   return success();
 }
 
-LogicalResult lower(KernelLowering &state, ClusterReadOp op) {
-  if (!isShared(op.getMemory().getType()))
-    return op.emitOpError("reads only shared memory");
-  Value own = state.getPointer(op.getMemory(), op.getAddress(), {});
-  Value other = state
-                    .emitAsm("mapa.shared::cluster.u64 $0, $1, $2;", "=l,l,r",
-                             state.builder.getI64Type(), {own, op.getBlock()})
-                    .front();
-  op.replaceAllUsesWith(
-      readIf(state, op.getMask(), "shared::cluster", other, op.getType()));
-  return success();
-}
-
 LogicalResult lower(KernelLowering &state, WriteOp op) {
   ImplicitLocOpBuilder &builder = state.builder;
   Value bits = op.getValue();

@@ -14,8 +14,8 @@ constexpr int64_t kBarrierBytes = 8;
 
 LogicalResult lower(KernelLowering &state, RolesOp op) {
   ImplicitLocOpBuilder &builder = state.builder;
-  NVVM::FenceMbarrierInitOp::create(builder);
-  NVVM::Barrier0Op::create(builder);
+  if (failed(openCluster(state)))
+    return failure();
 
   // The producer's group comes last, so that consumers count from 0. The
   // shuffle shows ptxas that warps don't diverge here.
@@ -95,12 +95,7 @@ public:
     // A new barrier counts as having finished a phase of parity 1, so the
     // producer's first lap doesn't wait.
     Value barrier = full ? getFull(stage) : getEmpty(stage);
-    state.emitAsm("{\n\t.reg .pred "
-                  "done;\n\twait:\n\tmbarrier.try_wait.parity.shared::cta.b64 "
-                  "done, [$0], $1;\n"
-                  "\t@!done bra wait;\n\t}",
-                  "l,r,~{memory}", {},
-                  {barrier, (full ? parity : parity ^ 1).asI32(state.builder)});
+    state.awaitPhase(barrier, full ? parity : parity ^ 1);
     write(cursor.stage, getNext(stage));
     write(cursor.parity, select(equal(stage, stages - 1), parity ^ 1, parity));
     return stage;
@@ -120,27 +115,22 @@ LogicalResult lower(KernelLowering &state, PipeOp op) {
       op->getParentOp() != state.function)
     return op.emitOpError(
         "must be at top level, allocated, and released by warps");
-  auto makeVariable = [&] {
-    Value variable = LLVM::AllocaOp::create(
-        builder, LLVM::LLVMPointerType::get(op.getContext()),
-        builder.getI32Type(), state.getI32(1));
-    LLVM::StoreOp::create(builder, state.getI32(0), variable);
-    return variable;
-  };
-  state.cursors[op] = {makeVariable(), makeVariable(), makeVariable(),
-                       makeVariable()};
+  state.cursors[op] = {state.makeVariable(), state.makeVariable(),
+                       state.makeVariable(), state.makeVariable()};
   state.pointers[op] = state.getSharedPointer(static_cast<int64_t>(*offset));
   Ring ring(state, op);
   // The variables must stay in the entry block to become registers.
   builder.setInsertionPoint(op->getBlock()->getTerminator()->getPrevNode());
   state.when(equal(state.getThreadId(), 0), [&] {
     for (int64_t stage : llvm::seq(ring.stages)) {
-      NVVM::MBarrierInitOp::create(
-          builder, ring.getFull(stage),
-          state.getI32(op->hasAttr("producers") ? 2 : 1), nullptr);
+      NVVM::MBarrierInitOp::create(builder, ring.getFull(stage),
+                                   state.getI32(op.getProducers()), nullptr);
       NVVM::MBarrierInitOp::create(
           builder, ring.getEmpty(stage),
-          state.getI32(state.tileThreads / kWarpThreads), nullptr);
+          ((op.getMulticast() ? state.getClusterBlocks() : 1) *
+           (state.tileThreads / kWarpThreads))
+              .asI32(builder),
+          nullptr);
     }
   });
   return success();
@@ -171,10 +161,17 @@ LogicalResult lower(KernelLowering &state, PipeReleaseOp op) {
   Int releases = less(op.getKeep(), held);
   // One lane speaks for the warp, once all its lanes have read the stage.
   NVVM::SyncWarpOp::create(builder, state.getI32(-1));
-  Value speaks = both(releases, equal(state.getThreadId() % kWarpThreads, 0))
-                     .asMask(builder);
-  state.emitAsm("@$1 mbarrier.arrive.shared::cta.b64 _, [$0];", "l,b,~{memory}",
-                {}, {ring.getEmpty(oldest), speaks});
+  Int lane = state.getThreadId() % kWarpThreads;
+  if (op.getPipe().getDefiningOp<PipeOp>().getMulticast())
+    state.emitAsm(
+        "@$1 mbarrier.arrive.shared::cluster.b64 _, [$0];", "r,b,~{memory}", {},
+        {state.mapToBlock(ring.getEmpty(oldest), lane & 1),
+         both(releases, less(lane, state.getClusterBlocks())).asMask(builder)});
+  else
+    state.emitAsm("@$1 mbarrier.arrive.shared::cta.b64 _, [$0];",
+                  "l,b,~{memory}", {},
+                  {ring.getEmpty(oldest),
+                   both(releases, equal(lane, 0)).asMask(builder)});
   ring.write(ring.cursor.oldest,
              select(releases, ring.getNext(oldest), oldest));
   ring.write(ring.cursor.held, select(releases, held - 1, held));
@@ -204,18 +201,31 @@ LogicalResult lower(KernelLowering &state, BulkLoadOp op) {
   ImplicitLocOpBuilder &builder = state.builder;
   Value barrier =
       Ring(state, op.getPipe()).getFull(state.getInt(op.getStage()).toI32());
+  auto fetch = [&](Value shared, ValueRange coordinates, Value receivers) {
+    // A block's shared address is also its own address in its cluster.
+    auto cluster = LLVM::LLVMPointerType::get(
+        op.getContext(),
+        static_cast<unsigned>(NVVM::NVVMMemorySpace::SharedCluster));
+    NVVM::CpAsyncBulkTensorGlobalToSharedClusterOp::create(
+        builder, LLVM::AddrSpaceCastOp::create(builder, cluster, shared),
+        state.getParameter(op), coordinates, barrier, ValueRange(), receivers,
+        nullptr, NVVM::TMALoadMode::TILE, /*isCTAOnly=*/false, nullptr,
+        nullptr);
+  };
+  int64_t number = 0;
   return forEachBox(
       state, op, op.getBuffer(), op.getIndices(),
       [&](Value shared, ValueRange coordinates) {
-        // A block's shared address is also its address in its cluster of one.
-        auto cluster = LLVM::LLVMPointerType::get(
-            op.getContext(),
-            static_cast<unsigned>(NVVM::NVVMMemorySpace::SharedCluster));
-        NVVM::CpAsyncBulkTensorGlobalToSharedClusterOp::create(
-            builder, LLVM::AddrSpaceCastOp::create(builder, cluster, shared),
-            state.getParameter(op), coordinates, barrier, ValueRange(), nullptr,
-            nullptr, NVVM::TMALoadMode::TILE, /*isCTAOnly=*/false, nullptr,
-            nullptr);
+        if (!op.getMulticast())
+          return fetch(shared, coordinates, nullptr);
+        Int isPaired = less(1, state.getClusterBlocks());
+        Int rank = state.getInt(
+            NVVM::ClusterId::create(builder, builder.getI32Type()));
+        state.when(isPaired ^ 1, [&] { fetch(shared, coordinates, nullptr); });
+        state.when(both(isPaired, equal(rank, number++ % 2)), [&] {
+          fetch(shared, coordinates,
+                Int(0b11).as(builder, builder.getI16Type()));
+        });
       });
 }
 

@@ -1,6 +1,7 @@
 #include "Conversion/TileToNVVM/TileToNVVM.h"
 
 #include "Conversion/TileToNVVM/KernelLowering.h"
+#include "Dialect/Tile/IR/Annotations.h"
 #include "Dialect/Tile/Transforms/Occupancy.h"
 
 #include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
@@ -162,12 +163,6 @@ static LogicalResult lowerOp(KernelLowering &state, Operation *op) {
             "griddepcontrol.wait;\n\tgriddepcontrol.launch_dependents;",
             "~{memory}", {}, {});
       })
-      .Case([&](ClusterArriveOp) {
-        NVVM::ClusterArriveOp::create(builder, UnitAttr());
-      })
-      .Case([&](ClusterWaitOp) {
-        NVVM::ClusterWaitOp::create(builder, UnitAttr());
-      })
       .Case([&](CopyCommitOp) { NVVM::CpAsyncCommitGroupOp::create(builder); })
       .Case([&](CopyWaitOp wait) {
         NVVM::CpAsyncWaitGroupOp::create(builder, wait.getPending());
@@ -177,11 +172,12 @@ static LogicalResult lowerOp(KernelLowering &state, Operation *op) {
         NVVM::CpAsyncBulkWaitGroupOp::create(builder, wait.getPending(),
                                              builder.getUnitAttr());
       })
-      .Case<AllocOp, ViewOp, ReadOp, ClusterReadOp, WriteOp, ThreadAtomicOp,
-            CompareSwapOp, ThreadCopyOp, ReadMatrixOp, WriteMatrixOp,
-            ThreadMmaOp, DescriptorOp, ThreadGroupMmaOp, MmaWaitOp, RolesOp,
-            PipeOp, PipeAcquireOp, PipeWaitOp, PipeReleaseOp, BulkLoadOp,
-            BulkStoreOp>([&](auto known) { result = lower(state, known); })
+      .Case<AllocOp, ViewOp, ReadOp, ClusterWriteOp, ClusterWaitOp, WriteOp,
+            ThreadAtomicOp, CompareSwapOp, ThreadCopyOp, ReadMatrixOp,
+            WriteMatrixOp, ThreadMmaOp, DescriptorOp, ThreadGroupMmaOp,
+            MmaWaitOp, RolesOp, PipeOp, PipeAcquireOp, PipeWaitOp,
+            PipeReleaseOp, BulkLoadOp, BulkStoreOp>(
+          [&](auto known) { result = lower(state, known); })
       .Default(
           [&](Operation *) { result = op->emitOpError("has no NVVM form"); });
   return result;
@@ -211,9 +207,20 @@ static LogicalResult lowerKernel(KernelOp kernel, SymbolTable &symbols) {
           type.isInteger(1) ? arith::TruncIOp::create(builder, type, parameter)
                             : state.getInt(parameter).as(builder, type));
   }
+  // With roles, that comes after the pipes.
+  bool opensCluster = kernel->hasAttr(kClusterAttr) &&
+                      kernel.getBody()->getOps<RolesOp>().empty();
+  Operation *start =
+      kernel.getBody()->empty() ? nullptr : &kernel.getBody()->front();
   entry->getOperations().splice(entry->end(),
                                 kernel.getBody()->getOperations());
   LLVM::ReturnOp::create(builder, ValueRange());
+
+  if (opensCluster && start) {
+    builder.setInsertionPoint(start);
+    if (failed(openCluster(state)))
+      return failure();
+  }
 
   SmallVector<Operation *> ops;
   function.walk<WalkOrder::PreOrder>([&](Operation *op) {

@@ -134,13 +134,14 @@ LogicalResult ScalarSlice::add(Operation *op, ValueRange operands) {
 
 SmallVector<CopyOp> getBulkLoads(KernelOp kernel, const Target &target) {
   // A producer takes a whole group of threads, which only a group's matrix
-  // instruction is fast enough to repay.
+  // instruction or a narrow product's stream of weights is fast enough to
+  // repay.
   SmallVector<CopyOp> copies;
   auto threads = kernel->getAttrOfType<IntegerAttr>(kThreadsAttr);
   if (!target.bulkCopies || !threads ||
       threads.getInt() + kProducerThreads > target.maxThreads ||
       !kernel.getBody()->getOps<RolesOp>().empty() ||
-      !holds<GroupMmaOp>(kernel))
+      !(holds<GroupMmaOp>(kernel) || kernel->hasAttr(kResidentsAttr)))
     return copies;
   kernel.walk([&](CopyOp copy) {
     std::optional<BulkRegion> region =
@@ -179,6 +180,9 @@ static FailureOr<BulkBoxes> cutIntoBoxes(BulkOp op) {
     int outer = 1 - inner;
     box[inner] = panels->widthBytes / layout.elementBytes;
     box[outer] = kMaxBoxExtent;
+    // Each block of a pair takes every other box.
+    if (op->hasAttr("multicast") && shape[outer] % 16 == 0)
+      box[outer] = std::min(box[outer], shape[outer] / 2);
     while (shape[outer] % box[outer] != 0)
       box[outer] -= 8;
   }

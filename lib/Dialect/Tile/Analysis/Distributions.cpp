@@ -118,26 +118,30 @@ getMmaDistributions(Operation *product, int64_t threads, const Target &target) {
   auto plan = product->getAttrOfType<MmaPlanAttr>("plan");
   if (!plan)
     return product->emitOpError("has no plan; run --tile-plan first");
+  int64_t parts = getDepthUnits(plan);
+  ArrayRef<int64_t> a = getShapeOf(product->getOperand(0).getType());
+  ArrayRef<int64_t> c = getShapeOf(product->getResult(0).getType());
+  if (c.size() != 2 || !fitsOp(plan, product, target) ||
+      threads % countThreads(plan) != 0 ||
+      (parts > 1 && a[1] % (parts * kIssuesInPart * plan.getShape()[2]) != 0))
+    return product->emitOpError() << "can't follow " << plan << " with "
+                                  << threads << " threads on " << target.name;
+  return layOutProduct(plan, c[0], c[1], a[1], threads);
+}
+
+MmaDistributions layOutProduct(MmaPlanAttr plan, int64_t m, int64_t n,
+                               int64_t k, int64_t threads) {
   MmaDistributions fragments = getFragments(plan);
   Digit rows{plan.getUnits()[0], 0, plan.getShape()[0]};
   Digit columns{plan.getUnits()[1], 1, plan.getShape()[1]};
+  Digit spare{threads / countThreads(plan)};
   int64_t parts = getDepthUnits(plan);
-  int64_t used = fragments.c.threadCount() * rows.size * columns.size * parts;
-  ArrayRef<int64_t> a = getShapeOf(product->getOperand(0).getType());
-  ArrayRef<int64_t> c = getShapeOf(product->getResult(0).getType());
-  if (c.size() != 2 || !fitsOp(plan, product, target) || threads % used != 0 ||
-      (parts > 1 &&
-       (!isa<MmaOp>(product) || a[1] % (parts * plan.getShape()[2]) != 0)))
-    return product->emitOpError() << "can't follow " << plan << " with "
-                                  << threads << " threads on " << target.name;
-  Digit spare{threads / used};
-  int64_t depth = a[1] / parts;
-  return MmaDistributions{
-      repeat(fragments.a, {{columns.size}, rows}, {c[0], depth},
-             {{parts, 1, depth}, spare}),
-      repeat(fragments.b, {columns, {rows.size}}, {depth, c[1]},
-             {{parts, 0, depth}, spare}),
-      repeat(fragments.c, {columns, rows}, c, {{parts}, spare})};
+  int64_t depth = k / parts;
+  return {repeat(fragments.a, {{columns.size}, rows}, {m, depth},
+                 {{parts, 1, depth}, spare}),
+          repeat(fragments.b, {columns, {rows.size}}, {depth, n},
+                 {{parts, 0, depth}, spare}),
+          repeat(fragments.c, {columns, rows}, {m, n}, {{parts}, spare})};
 }
 
 } // namespace weft::tile

@@ -50,6 +50,10 @@ struct MmaDistributions {
 /// memory, `b` gives each unit the whole of it.
 MmaDistributions getFragments(MmaPlanAttr plan);
 
+/// What a product of M x K by K x N needs under a plan that fits it.
+MmaDistributions layOutProduct(MmaPlanAttr plan, int64_t m, int64_t n,
+                               int64_t k, int64_t threads);
+
 /// What a `tile.mma` or `tile.group_mma` needs under its plan. Reports a plan
 /// that is missing or doesn't fit the op, the target or the threads.
 mlir::FailureOr<MmaDistributions> getMmaDistributions(mlir::Operation *product,

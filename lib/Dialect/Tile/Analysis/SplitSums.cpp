@@ -7,6 +7,10 @@ namespace weft::tile {
 using Digit = Distribution::Digit;
 using Digits = Distribution::Digits;
 
+int64_t countThreads(MmaPlanAttr plan) {
+  return getFragments(plan).c.threadCount() * llvm::product_of(plan.getUnits());
+}
+
 int64_t getDepthUnits(MmaPlanAttr plan) {
   return plan.getUnits().size() > 2 ? plan.getUnits()[2] : 1;
 }

@@ -7,6 +7,17 @@
 
 namespace weft::tile {
 
+/// Each part of K is a multiple of this many issues, which makes it long enough
+/// for a wide access and starts it at a panel.
+inline constexpr int64_t kIssuesInPart = 4;
+
+/// A cluster shares an accumulator out in bands of this many rows, which is
+/// what a warp holds of a matrix instruction's.
+inline constexpr int64_t kBandRows = 16;
+
+/// The threads that a plan gives work to.
+int64_t countThreads(MmaPlanAttr plan);
+
 /// How many sets of units split K.
 int64_t getDepthUnits(MmaPlanAttr plan);
 

@@ -301,7 +301,10 @@ Value PackedReader::readElements(ArrayRef<Value> subscripts, Type type,
   SmallVector<Value> place(rank + 1, makeLike(coord.front().getType(), 0));
   for (int64_t dim : llvm::seq(rank))
     for (const StorageDigit &digit : listDigits(dim)) {
-      Value number = apply<arith::DivUIOp>(coord[dim], digit.step);
+      // A negative constant would fold to a quotient too large for a narrow
+      // index.
+      Value number = apply<arith::DivUIOp>(apply<arith::MaxSIOp>(coord[dim], 0),
+                                           digit.step);
       if (digit.size != 0)
         number = apply<arith::RemUIOp>(number, digit.size);
       place[digit.axis] = builder.createOrFold<arith::AddIOp>(

@@ -33,8 +33,9 @@ def TileNormalize : TilePass<"tile-normalize"> {
   let description = [{
     Refuses ops, types and sizes that the target can't take. Drops the
     assertions that the host checks, spells `tile.fma` as casts, broadcasts and
-    `math.fma`, and turns a transposed load that feeds a `tile.mma` into a load
-    from a transposed view, so that later passes meet each idea in one form.
+    `math.fma`, turns clamped and dilated loads into gathers, gives subscripts
+    their full shape, and turns a transposed load that feeds a `tile.mma` into a
+    load from a transposed view, so that later passes meet each idea in one form.
   }];
 }
 
@@ -67,8 +68,9 @@ def TileLegalizeInterleave : TilePass<"tile-legalize-interleave"> {
 def TileSimplifyShapes : TilePass<"tile-simplify-shapes"> {
   let summary = "Reduce the ops that rearrange tiles to fewer forms";
   let description = [{
-    Later passes then meet products without a batch, and reductions that keep
-    their dimension.
+    Concatenations become insertions, and slices of loads become loads. Later
+    passes then meet products without a batch, and reductions that keep their
+    dimension.
   }];
 }
 
@@ -94,7 +96,7 @@ def TileAssignLayouts : TilePass<"tile-assign-layouts"> {
   let summary = "Give every tile a distribution";
   let description = [{
     Distributions are anchored at products, pins and memory accesses, and spread
-    through pointwise ops, loops, broadcasts and transposes. A
+    through pointwise ops, loops, rearrangements and reductions. A
     `tile.redistribute` goes only where two anchors disagree.
   }];
 }
@@ -110,7 +112,8 @@ def TileStageExchanges : TilePass<"tile-stage-exchanges"> {
   let summary = "Send changes of distribution through shared memory where needed";
   let description = [{
     What is left of `tile.redistribute` costs moves or a few shuffles. A tile
-    too large for shared memory goes through it in bands.
+    too large for shared memory goes through it in bands. Slices, insertions,
+    reshapes and the results of atomics are staged likewise.
   }];
 }
 
@@ -137,7 +140,8 @@ def TileWalk : TilePass<"tile-walk"> {
     Blocks are persistent where a producer can run ahead into the next tile, and
     take one tile each otherwise. Products visit tiles in groups of rows, so
     that neighbouring blocks share operands in L2. Where the target allows, a
-    kernel with a product starts while the launch before it finishes.
+    kernel with a product starts while the launch before it finishes, and pairs
+    of blocks fetch an operand that both need only once.
   }];
 }
 

@@ -2,11 +2,13 @@
 #include "Dialect/Tile/Analysis/Launch.h"
 #include "Dialect/Tile/Analysis/Memory.h"
 #include "Dialect/Tile/Analysis/SharedLayout.h"
+#include "Dialect/Tile/Analysis/SplitSums.h"
 #include "Dialect/Tile/Transforms/Accumulation.h"
 #include "Dialect/Tile/Transforms/Occupancy.h"
 #include "Dialect/Tile/Transforms/Operands.h"
 #include "Dialect/Tile/Transforms/Passes.h"
 #include "Dialect/Tile/Transforms/PlanProducts.h"
+#include "Dialect/Tile/Transforms/PlanRegisterTiles.h"
 #include "Dialect/Tile/Transforms/SplitProducts.h"
 #include "Dialect/Tile/Transforms/Staging.h"
 #include "Layout/Fragments.h"
@@ -39,7 +41,9 @@ static std::pair<int64_t, int64_t> estimateStaging(ArrayRef<MmaOp> products) {
       SmallVector<LoadOp> loads = listLeaves(tile);
       for (LoadOp load : loads)
         leaves[mma->getBlock()].push_back(load.getType());
-      if (tile.getDefiningOp<LoadOp>() ? loads.empty() : tile == mma.getB())
+      if (isa_and_present<LoadOp, GatherOp>(tile.getDefiningOp())
+              ? loads.empty()
+              : tile == mma.getB())
         whole.insert(tile);
     }
   auto countBytes = [](TypeRange tiles) {
@@ -100,13 +104,14 @@ struct PlanPass : impl::TilePlanBase<PlanPass> {
 
     for (MmaOp mma : products) {
       if (!mma.getPlan())
-        mma.setPlanAttr(choosePlan(mma, *threads, canStage, target));
+        mma.setPlanAttr(target.sharedBanks == 0
+                            ? planRegisterTile(mma, *threads, target)
+                            : choosePlan(mma, *threads, canStage, target));
     }
     if (products.size() == 1)
       chooseResidents(products.front(), *threads, operandBytes);
     for (MmaOp mma : products) {
-      if ((canStage && failed(splitAcrossBlocks(mma, *threads, target))) ||
-          failed(joinUnits(mma, *threads, target)))
+      if (failed(splitProduct(mma, *threads, target)))
         return signalPassFailure();
       promoteSums(mma);
     }
@@ -144,9 +149,17 @@ struct PlanPass : impl::TilePlanBase<PlanPass> {
       return;
     kernel->setAttr(kResidentsAttr, Builder(kernel).getI64IntegerAttr(2));
     int64_t words = getTileWords(mma.getType());
-    if (kWantedStages * operandBytes + 4 * words + kReservedSharedBytes >
+    // A group's instructions keep a whole left operand that is in registers.
+    int64_t leftWords =
+        instruction->readsShared() && !mma.getA().getDefiningOp<LoadOp>()
+            ? getTileWords(mma.getA().getType()) / threads
+            : 0;
+    if (kWantedStages * operandBytes +
+                4 * words * getDepthUnits(mma.getPlanAttr()) +
+                kReservedSharedBytes >
             getSharedLimit(kernel, target) ||
-        words / threads + kWorkingRegisters + 16 >
+        words * getDepthUnits(mma.getPlanAttr()) / threads + kWorkingRegisters +
+                leftWords >
             getRegisterLimit(2 * (threads + 2 * target.subgroupSize), target))
       kernel->removeAttr(kResidentsAttr);
   }
@@ -198,6 +211,8 @@ struct PlanPass : impl::TilePlanBase<PlanPass> {
     if (products.empty())
       return chooseThreadsForTile(largest, target);
 
+    if (target.sharedBanks == 0)
+      return chooseRegisterThreads(products, target);
     MmaOp biggest = *llvm::max_element(products, [](MmaOp a, MmaOp b) {
       return getTileWords(a.getType()) < getTileWords(b.getType());
     });

@@ -2,7 +2,9 @@
 
 #include "Dialect/Tile/Analysis/Distributions.h"
 #include "Dialect/Tile/Analysis/Memory.h"
+#include "Dialect/Tile/Analysis/SplitSums.h"
 #include "Dialect/Tile/Transforms/Accumulation.h"
+#include "Dialect/Tile/Transforms/Occupancy.h"
 #include "Layout/Fragments.h"
 
 #include <numeric>
@@ -162,19 +164,18 @@ bool hasFastPlan(MmaOp mma, const Target &target) {
       });
 }
 
-/// How many of `spare` sets of warps may each take a part of K. A part is long
-/// enough for a wide access, and the sums must be worth their trip through
-/// shared memory.
+/// How many of `spare` sets of units may each take a part of K.
 static int64_t countDepthUnits(MmaOp mma, const MatrixInstruction &instruction,
                                int64_t spare) {
-  constexpr int64_t kMinIssues = 4;
   int64_t depth = mma.getA().getType().getDimSize(1);
-  if (instruction.readsShared() || depth % (kMinIssues * instruction.k) != 0 ||
+  if (!isNarrow(mma) || depth % (kIssuesInPart * instruction.k) != 0 ||
       getElementBytes(mma.getType()) != 4 || !Accumulation(mma).loop ||
       hasPinnedTiles(mma->getParentOfType<KernelOp>()))
     return 1;
-  return std::gcd(spare, depth / (kMinIssues * instruction.k));
+  return std::gcd(spare, depth / (kIssuesInPart * instruction.k));
 }
+
+static bool isComputed(Value tile) { return !tile.getDefiningOp<LoadOp>(); }
 
 /// One group for each 64 rows if that fits; else as few as hold the sums.
 static std::optional<int64_t>
@@ -216,7 +217,11 @@ int64_t chooseThreads(MmaOp mma, bool canStage, const Target &target) {
     }
     if (std::optional<int64_t> threads =
             chooseGroupThreads(mma, *instruction, target))
-      return *threads;
+      // One group can't hide the latencies of computing its own operand.
+      return *threads *
+             (*threads == instruction->threadCount() && isComputed(mma.getA())
+                  ? countDepthUnits(mma, *instruction, 2)
+                  : 1);
   }
   int64_t threads = target.preferredThreads;
   while (threads > target.subgroupSize && threads > usefulThreads)
@@ -239,15 +244,22 @@ MmaPlanAttr choosePlan(MmaOp mma, int64_t threads, bool canStage,
     if (!instruction)
       return MmaPlanAttr::get(mma.getContext(), kFmaInstruction, found->shape,
                               found->units);
-    // Warps that split a few columns would each need the same left operand.
+    // Units that split a few columns would each need the same left operand.
     constexpr int64_t kFewColumns = 32;
     int64_t units = threads / instruction->threadCount();
     int64_t down =
         std::gcd(units, llvm::divideCeilSigned(mma.getType().getDimSize(0),
                                                instruction->m));
-    if (down < units && mma.getType().getDimSize(1) <= kFewColumns &&
-        countDepthUnits(mma, *instruction, units / down) == units / down)
+    if (down < units &&
+        (mma.getType().getDimSize(1) <= kFewColumns ||
+         isComputed(mma.getA())) &&
+        countDepthUnits(mma, *instruction, units / down) == units / down) {
       found->units = {down, 1};
+      found->shape = getIssueShape(
+          mma, instruction, 0,
+          llvm::divideCeilSigned(mma.getType().getDimSize(1), instruction->n) *
+              instruction->n);
+    }
     if (int64_t parts = countDepthUnits(mma, *instruction,
                                         units / llvm::product_of(found->units));
         parts > 1)

@@ -76,7 +76,7 @@ static void fillStage(ImplicitLocOpBuilder &builder, const Feed &feed,
     for (Value &index : region.indices)
       index = mapping.lookupOrDefault(index);
     BulkLoadOp::create(builder, region.array, region.indices, region.dims,
-                       destination, feed.pipe, stage);
+                       destination, feed.pipe, stage, copy.getMulticast());
   }
 }
 
@@ -136,14 +136,21 @@ void buildProducers(RolesOp roles, ArrayRef<Feed> feeds) {
     if (!llvm::all_equal(llvm::map_range(feed.copies, [&](CopyOp copy) {
           return early.ops.contains(copy);
         })))
-      feed.pipe.getDefiningOp()->setAttr("producers",
-                                         Builder(roles).getI32IntegerAttr(2));
+      feed.pipe.getDefiningOp<PipeOp>().setProducers(2);
 
   auto builder = ImplicitLocOpBuilder::atBlockBegin(
       roles.getLoc(), &roles.getProducer().emplaceBlock());
   auto build = [&](const ScalarSlice &slice) {
     IRMapping mapping;
     buildProducer(builder, roles.getConsumers().front(), slice, feeds, mapping);
+    // A block must outlast the other's releases of its stages.
+    for (const Feed &feed : feeds)
+      if (auto pipe = feed.pipe.getDefiningOp<PipeOp>();
+          pipe.getMulticast() && !feed.twin &&
+          llvm::any_of(feed.copies,
+                       [&](CopyOp copy) { return slice.ops.contains(copy); }))
+        for (uint32_t stage = 0; stage < pipe.getStages(); ++stage)
+          PipeAcquireOp::create(builder, pipe, 0);
   };
   if (late.ops.empty())
     return build(early);

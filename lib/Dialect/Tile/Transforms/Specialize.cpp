@@ -58,6 +58,7 @@ static bool areAlike(CopyOp a, CopyOp b) {
   AllocOp second = getBuffer(b.getDestination());
   return first.getType() == second.getType() &&
          first.getProperties() == second.getProperties() &&
+         a.getMulticast() == b.getMulticast() &&
          mayRunEarly(a) == mayRunEarly(b);
 }
 
@@ -209,7 +210,10 @@ static void specialize(KernelOp kernel, ArrayRef<CopyOp> copies,
   builder.setInsertionPoint(roles);
   for (Feed &feed : feeds) {
     feed.pipe = PipeOp::create(builder, builder.getType<PipeType>(), 1,
-                               target.subgroupSize, nullptr);
+                               target.subgroupSize, nullptr, 1,
+                               llvm::any_of(feed.copies, [](CopyOp copy) {
+                                 return copy.getMulticast();
+                               }));
     // A twin's own buffers take no room, and go once their uses are rewritten.
     for (AllocOp buffer : feed.buffers)
       if (feed.twin)

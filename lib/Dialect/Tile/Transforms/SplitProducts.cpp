@@ -19,10 +19,8 @@ using namespace mlir;
 
 namespace weft::tile {
 
-/// A warp holds this many rows of an accumulator.
-constexpr int64_t kShareGranule = 16;
 /// Fewer would not repay the trip through the cluster.
-constexpr int64_t kMinTripsPerBlock = 4;
+constexpr int64_t kMinTripsPerBlock = 2;
 
 static Value makeZeros(ImplicitLocOpBuilder &builder, Type tile) {
   return arith::ConstantOp::create(builder, builder.getZeroAttr(tile));
@@ -34,14 +32,26 @@ static Value add(ImplicitLocOpBuilder &builder, Value a, Value b) {
   return builder.createOrFold<arith::AddIOp>(a, b);
 }
 
-LogicalResult joinUnits(MmaOp mma, int64_t threads, const Target &target) {
+static Value addStart(ImplicitLocOpBuilder &builder, Value sums, Value start) {
+  auto turned = start.getDefiningOp<TransposeOp>();
+  Value source = turned ? turned.getSource() : start;
+  return matchPattern(source, m_AnyZeroFloat()) ? sums
+                                                : add(builder, sums, start);
+}
+
+static Distribution getSumsDistribution(MmaOp mma, int64_t threads) {
+  return layOutProduct(mma.getPlanAttr(), mma.getType().getDimSize(0),
+                       mma.getType().getDimSize(1),
+                       mma.getA().getType().getDimSize(1), threads)
+      .c;
+}
+
+static LogicalResult joinUnits(MmaOp mma, int64_t threads) {
   MmaPlanAttr plan = mma.getPlanAttr();
   if (getDepthUnits(plan) == 1)
     return success();
-  FailureOr<MmaDistributions> tiles = getMmaDistributions(mma, threads, target);
-  if (failed(tiles))
-    return failure();
-  std::optional<Distribution> separate = separateParts(tiles->c, plan);
+  std::optional<Distribution> separate =
+      separateParts(getSumsDistribution(mma, threads), plan);
   if (!separate || getDistribution(mma))
     return mma.emitOpError("splits K, so its sums can't be pinned");
 
@@ -62,7 +72,7 @@ LogicalResult joinUnits(MmaOp mma, int64_t threads, const Target &target) {
       TypeRange{type.clone({1, type.getDimSize(0), type.getDimSize(1)})},
       ValueRange{parts}, 0);
   Value result = ReshapeOp::create(builder, type, total.getResult(0));
-  sums.end.replaceAllUsesExcept(add(builder, result, before), parts);
+  sums.end.replaceAllUsesExcept(addStart(builder, result, before), parts);
   Block *combiner = builder.createBlock(
       &total.getCombiner(), {}, SmallVector<Type>(2, type.getElementType()),
       SmallVector<Location>(2, mma.getLoc()));
@@ -113,8 +123,8 @@ static bool mayRepeat(KernelOp kernel) {
   });
 }
 
-static bool canSplit(MmaOp mma, const Accumulation &sums, const Target &target,
-                     Epilogue &epilogue) {
+static bool canSplit(MmaOp mma, const Accumulation &sums, int64_t threads,
+                     const Target &target, Epilogue &epilogue) {
   auto kernel = mma->getParentOfType<KernelOp>();
   scf::ForOp loop = sums.loop;
   return loop && target.maxClusterBlocks > 1 &&
@@ -124,12 +134,14 @@ static bool canSplit(MmaOp mma, const Accumulation &sums, const Target &target,
          !loop->getParentOfType<scf::ForOp>() &&
          !loop->getParentOfType<scf::WhileOp>() &&
          getElementBytes(mma.getType()) == 4 &&
-         getDepthUnits(mma.getPlanAttr()) == 1 && !hasPinnedTiles(kernel) &&
-         mayRepeat(kernel) && succeeded(followRows(sums.end, 0, epilogue));
+         mma.getPlanAttr().getInstruction() != kFmaInstruction &&
+         countThreads(mma.getPlanAttr()) == threads &&
+         !hasPinnedTiles(kernel) && mayRepeat(kernel) &&
+         succeeded(followRows(sums.end, 0, epilogue));
 }
 
-/// As many as fill the GPU, if the host can tell.
-static std::optional<Expr> chooseBlocks(scf::ForOp loop, int64_t shares,
+/// As many as give most SMs a block, and divide `bands`, if the host can tell.
+static std::optional<Expr> chooseBlocks(scf::ForOp loop, int64_t bands,
                                         const Target &target) {
   auto countTrips = [](OpFoldResult lower, OpFoldResult upper,
                        OpFoldResult step) -> std::optional<Expr> {
@@ -150,22 +162,12 @@ static std::optional<Expr> chooseBlocks(scf::ForOp loop, int64_t shares,
       countTrips(loop.getLowerBound(), loop.getUpperBound(), loop.getStep());
   if (!trips)
     return std::nullopt;
-  Expr slots =
-      Expr::smCount() * getResidentBlocks(loop->getParentOfType<KernelOp>());
-  return max(min(min(slots / tiles, *trips / kMinTripsPerBlock),
-                 std::min(shares, target.maxClusterBlocks)),
-             1);
-}
-
-/// The accumulator's values in each thread, dead ones included.
-static int64_t countSums(MmaOp mma) {
-  MmaPlanAttr plan = mma.getPlanAttr();
-  int64_t count = getFragments(plan).c.valueCount();
-  for (int dim : {0, 1})
-    count *=
-        llvm::divideCeilSigned(mma.getType().getDimSize(dim),
-                               plan.getShape()[dim] * plan.getUnits()[dim]);
-  return count;
+  Expr most = min(Expr::smCount() / tiles, *trips / kMinTripsPerBlock);
+  int64_t limit = std::gcd(bands, target.maxClusterBlocks);
+  Expr blocks = 1;
+  for (int64_t count = 2; count <= limit; count *= 2)
+    blocks = Expr::select(le(count, most), count, blocks);
+  return blocks;
 }
 
 static void narrowStore(StoreOp store, int64_t tileDim, Value first,
@@ -181,31 +183,31 @@ static void narrowStore(StoreOp store, int64_t tileDim, Value first,
   store.getIndicesMutable()[dim].set((0 - start).asIndex(builder));
 }
 
-LogicalResult splitAcrossBlocks(MmaOp mma, int64_t threads,
-                                const Target &target) {
+LogicalResult splitProduct(MmaOp mma, int64_t threads, const Target &target) {
   auto kernel = mma->getParentOfType<KernelOp>();
+  if (threads % countThreads(mma.getPlanAttr()) != 0)
+    return getMmaDistributions(mma, threads, target);
   auto pin = kernel->getAttrOfType<IntegerAttr>(kSplitsAttr);
-  if (pin ? pin.getInt() == 1 : !isNarrow(mma))
-    return success();
+  if (target.maxClusterBlocks == 1 ||
+      (pin ? pin.getInt() == 1 : !isNarrow(mma)))
+    return joinUnits(mma, threads);
   Accumulation sums(mma);
   Epilogue epilogue;
-  if (!canSplit(mma, sums, target, epilogue) ||
-      (pin && pin.getInt() > target.maxClusterBlocks)) {
-    if (!pin || target.maxClusterBlocks == 1)
-      return success();
+  Distribution distribution = getSumsDistribution(mma, threads);
+  int64_t bands = distribution.shape()[0] / kBandRows;
+  std::optional<Expr> count;
+  if (canSplit(mma, sums, threads, target, epilogue))
+    count = pin ? Expr(pin.getInt()) : chooseBlocks(sums.loop, bands, target);
+  if (pin && (!count || pin.getInt() > target.maxClusterBlocks ||
+              bands % pin.getInt() != 0))
     return mma.emitOpError()
            << "can't be split " << pin.getInt() << " ways; up to "
-           << target.maxClusterBlocks
-           << " blocks can share a loop that only accumulates it, if its sums "
-              "reach the results "
+           << target.maxClusterBlocks << " blocks, a divisor of " << bands
+           << " here, can share a loop that only accumulates it by matrix "
+              "instructions, if its sums reach the results "
               "element by element and the kernel reads nothing that it writes";
-  }
-  int64_t shares =
-      llvm::divideCeilSigned(mma.getType().getDimSize(0), kShareGranule);
-  std::optional<Expr> count =
-      pin ? Expr(pin.getInt()) : chooseBlocks(sums.loop, shares, target);
   if (!count || *count == Expr(1))
-    return success();
+    return joinUnits(mma, threads);
   kernel->setAttr(kClusterAttr,
                   StringAttr::get(mma.getContext(), count->str()));
 
@@ -216,24 +218,22 @@ LogicalResult splitAcrossBlocks(MmaOp mma, int64_t threads,
   sums.loop.setLowerBound(
       (Int(builder, sums.loop.getLowerBound()) + rank * step).asIndex(builder));
   sums.loop.setStep((blocks * step).asIndex(builder));
-  if (Value before = sums.start->get();
-      !matchPattern(before, m_AnyZeroFloat()) &&
-      !matchPattern(before, m_Zero()))
-    sums.start->set(arith::SelectOp::create(
-        builder, equal(rank, 0).as(builder, builder.getI1Type()), before,
-        makeZeros(builder, mma.getType())));
+  Value before = sums.start->get();
+  sums.start->set(makeZeros(builder, mma.getType()));
 
+  // The buffer's barrier is in use from the kernel's start.
+  auto atStart =
+      ImplicitLocOpBuilder::atBlockBegin(mma.getLoc(), kernel.getBody());
+  Value buffer = AllocOp::create(
+      atStart, ArrayRef<int64_t>(distribution.valueCount() * threads + 4),
+      builder.getI32Type());
   builder.setInsertionPointAfter(sums.loop);
-  Int share =
-      getOnDevice(builder, ceilDiv(Expr(shares), *count)) * kShareGranule;
+  Int share = getOnDevice(builder, Expr(bands) / *count) * kBandRows;
   Value first = (rank * share).asIndex(builder);
   Value rows = share.asIndex(builder);
-  Value buffer =
-      AllocOp::create(builder, ArrayRef<int64_t>(countSums(mma) * threads),
-                      builder.getI32Type());
   auto total = ClusterSumOp::create(builder, sums.end, buffer,
-                                    blocks.asIndex(builder), first, rows);
-  sums.end.replaceAllUsesExcept(total, total);
+                                    blocks.asIndex(builder), mma.getPlanAttr());
+  sums.end.replaceAllUsesExcept(addStart(builder, total, before), total);
   for (auto [op, dim] : epilogue)
     if (auto store = dyn_cast<StoreOp>(op))
       narrowStore(store, dim, first, rows);

@@ -8,14 +8,13 @@
 
 namespace weft::tile {
 
-/// Adds up the parts of a product whose plan splits K across units.
-mlir::LogicalResult joinUnits(MmaOp mma, int64_t threads, const Target &target);
-
-/// Has the blocks of a cluster take turns at the loop that accumulates `mma`,
-/// and each finish a share of the result. The host chooses their number for
-/// each launch. Reports a pinned number that the kernel can't follow.
-mlir::LogicalResult splitAcrossBlocks(MmaOp mma, int64_t threads,
-                                      const Target &target);
+/// If the product is narrow, the blocks of a cluster take turns at the loop
+/// that accumulates it, and each finishes a share of the result; the host
+/// chooses their number for each launch. The sums of units that the plan splits
+/// K across are added up in any case. Reports a pinned split that can't be
+/// followed.
+mlir::LogicalResult splitProduct(MmaOp mma, int64_t threads,
+                                 const Target &target);
 
 } // namespace weft::tile
 

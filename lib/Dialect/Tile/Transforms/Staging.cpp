@@ -102,13 +102,57 @@ static AllocOp fillBuffer(LoadOp load, const Target &target) {
   load->removeAttr(kSwizzleAttr);
   if (canCopy(load, target))
     CopyOp::create(builder, load.getSource(), load.getIndices(), buffer,
-                   /*async=*/false, nullptr);
+                   /*async=*/false, nullptr, /*multicast=*/false);
   else
     storeToBuffer(builder, builder.clone(*load)->getResult(0), buffer);
   return buffer;
 }
 
+/// Moves what `tile` alone is computed from, back to its buffers, to just
+/// before `user`. Their copies then follow each other, and can share their
+/// stages.
+static void sinkToUser(Value tile, Operation *user) {
+  Operation *op = tile.getDefiningOp();
+  auto load = dyn_cast_if_present<LoadOp>(op);
+  if (!op || !op->hasOneUse() || op->getBlock() != user->getBlock() ||
+      !isa<TensorType>(tile.getType()) ||
+      !(load ? load->hasAttr(kInBoundsAttr) &&
+                   isShared(load.getSource().getType())
+             : op->getNumRegions() == 0 && isPure(op) && !isa<MmaOp>(op)))
+    return;
+  op->moveBefore(user);
+  for (Value operand : op->getOperands())
+    sinkToUser(operand, op);
+}
+
+/// Makes the users of `load` read it from a buffer, which nothing else writes.
+static AllocOp stageLoad(LoadOp load, const Target &target) {
+  AllocOp buffer = fillBuffer(load, target);
+  ImplicitLocOpBuilder builder(load.getLoc(), load);
+  Value reloaded = loadFromBuffer(builder, load.getType(), buffer);
+  reloaded.getDefiningOp()->setAttr(kInBoundsAttr, builder.getUnitAttr());
+  load.replaceAllUsesWith(reloaded);
+  load.erase();
+  return buffer;
+}
+
+/// A gather is wide only under a distribution of its own.
+static void stageGather(GatherOp gather) {
+  ImplicitLocOpBuilder builder(gather.getLoc(), gather.getContext());
+  builder.setInsertionPointAfter(gather);
+  OpOperand &use = *gather->use_begin();
+  Value buffer = AllocOp::create(builder, gather.getType().getShape(),
+                                 gather.getType().getElementType());
+  storeToBuffer(builder, gather, buffer);
+  use.set(loadFromBuffer(builder, gather.getType(), buffer));
+}
+
 static void stageLeaves(Value tile, const Target &target) {
+  if (auto gather = tile.getDefiningOp<GatherOp>();
+      gather && gather->hasOneUse() &&
+      !isShared(gather.getSource().getType()) && !getDistribution(gather) &&
+      gather.getType().getElementTypeBitWidth() >= 8)
+    return stageGather(gather);
   int64_t elements = cast<ShapedType>(tile.getType()).getNumElements();
   for (LoadOp load : listLeaves(tile)) {
     // A small tile, such as of scales, is worth staging only to start it early.
@@ -117,10 +161,7 @@ static void stageLeaves(Value tile, const Target &target) {
             elements &&
         (load->getBlock() != tile.getParentBlock() || !canCopy(load, target)))
       continue;
-    AllocOp buffer = fillBuffer(load, target);
-    ImplicitLocOpBuilder builder(load.getLoc(), load);
-    load.replaceAllUsesWith(loadFromBuffer(builder, load.getType(), buffer));
-    load.erase();
+    stageLoad(load, target);
   }
 }
 
@@ -148,13 +189,7 @@ static Value stageWhole(Value tile, int depthDim, const Target &target) {
                                 getShapeOf(tile.getType()))
                       .dim))
     return nullptr;
-  AllocOp buffer = fillBuffer(load, target);
-  ImplicitLocOpBuilder builder(load.getLoc(), load);
-  Value reloaded = loadFromBuffer(builder, load.getType(), buffer);
-  reloaded.getDefiningOp()->setAttr(kInBoundsAttr, builder.getUnitAttr());
-  load.replaceAllUsesWith(reloaded);
-  load.erase();
-  return buffer;
+  return stageLoad(load, target);
 }
 
 /// A buffer that threads fill with a right operand.
@@ -176,6 +211,8 @@ void stageOperands(MmaOp mma, const Target &target) {
   if (!instruction || !instruction->readsShared()) {
     stageLeaves(mma.getA(), target);
     stageLeaves(mma.getB(), target);
+    sinkToUser(mma.getA(), mma);
+    sinkToUser(mma.getB(), mma);
     return;
   }
 
@@ -185,6 +222,7 @@ void stageOperands(MmaOp mma, const Target &target) {
   Value b = stageWhole(mma.getB(), 0, target);
   if (!b)
     b = storeOperand(mma.getB(), mma.getLoc());
+  sinkToUser(mma.getA(), mma);
   ImplicitLocOpBuilder builder(mma.getLoc(), mma);
   Value started = GroupMmaOp::create(builder, a ? a : mma.getA(), b, mma.getC(),
                                      mma.getPlanAttr());

@@ -1,6 +1,7 @@
 #include "Dialect/Tile/Analysis/BulkCopies.h"
 #include "Dialect/Tile/Analysis/Distributions.h"
 #include "Dialect/Tile/Analysis/Launch.h"
+#include "Dialect/Tile/Analysis/Memory.h"
 #include "Dialect/Tile/Analysis/Signature.h"
 #include "Dialect/Tile/Transforms/HostValues.h"
 #include "Dialect/Tile/Transforms/Int.h"
@@ -43,6 +44,37 @@ static SmallVector<Int> getPlace(Int id, ArrayRef<Int> counts, bool grouped) {
   return place;
 }
 
+/// Marks the copies that tiles in neighbouring rows have in common, if the two
+/// can run in step and that saves enough of their traffic.
+static bool markMulticasts(KernelOp kernel, scf::ForallOp space,
+                           ArrayRef<CopyOp> copies) {
+  auto pin = kernel->getAttrOfType<IntegerAttr>(kMulticastAttr);
+  if (space.getRank() < 2 || kernel->hasAttr(kClusterAttr) ||
+      (pin ? pin.getInt() == 1 : getResidentBlocks(kernel) > 1))
+    return false;
+  Value row = space.getInductionVar(space.getRank() - 2);
+  SmallVector<CopyOp> common;
+  int64_t balance = 0;
+  for (CopyOp copy : copies) {
+    MemRefType type = copy.getDestination().getType();
+    std::optional<BulkRegion> region =
+        getBulkRegion(copy.getSource(), copy.getIndices(), type.getShape());
+    ScalarSlice slice;
+    if (!region || failed(slice.add(copy, {})) || slice.values.contains(row) ||
+        failed(slice.add(copy, region->indices)))
+      return false;
+    if (!slice.values.contains(row))
+      common.push_back(copy);
+    balance += type.getNumElements() * getElementBytes(type) *
+               (slice.values.contains(row) ? -1 : 1);
+  }
+  if (common.empty() || (!pin && balance < 0))
+    return false;
+  for (CopyOp copy : common)
+    copy.setMulticast(true);
+  return true;
+}
+
 static LogicalResult walk(KernelOp kernel, scf::ForallOp space,
                           const Target &target) {
   SmallVector<Expr> counts;
@@ -76,10 +108,17 @@ static LogicalResult walk(KernelOp kernel, scf::ForallOp space,
   block = block / getOnDevice(builder, *sharing);
   std::array<Expr, 3> grid = {1, 1, 1};
   Int id;
-  if (!getBulkLoads(kernel, target).empty()) {
+  if (SmallVector<CopyOp> copies = getBulkLoads(kernel, target);
+      !copies.empty()) {
     Expr walkers =
         Expr::select(lt(1, *sharing), total,
                      min(total, Expr::smCount() * getResidentBlocks(kernel)));
+    // With even rows, tiles 2i and 2i + 1 are in one column.
+    if (target.maxClusterBlocks > 1 && markMulticasts(kernel, space, copies)) {
+      Expr pair =
+          Expr(1) + eq((counts[counts.size() - 2] % 2) + (walkers % 2), 0);
+      kernel->setAttr(kClusterAttr, builder.getStringAttr(pair.str()));
+    }
     grid[0] = walkers * *sharing;
     Value end = getOnDevice(builder, total).asIndex(builder);
     Int stride = getOnDevice(builder, walkers);
@@ -109,7 +148,8 @@ static LogicalResult walk(KernelOp kernel, scf::ForallOp space,
         scf::IfOp::create(builder, exists).thenBlock());
   }
 
-  bool hasProduct = holds<MmaOp, GroupMmaOp>(space);
+  bool hasProduct =
+      holds<MmaOp, GroupMmaOp>(space) || kernel->hasAttr(kClusterAttr);
   SmallVector<Int> place =
       getPlace(id, deviceCounts, hasProduct && counts.size() >= 2);
   SmallVector<Value> lowers = space.getLowerBound(builder);

@@ -18,6 +18,9 @@ def Tile_FmaOp : Tile_Op<"fma", [Pure]> {
     that is f16 or bf16 and every operand has that type or at most 8 bits; else
     f32.
 
+    NaN and infinities are as in IEEE 754. A float that is too large for the
+    result becomes infinite, or NaN in `f8E4M3FN`.
+
     ```mlir
     tile.kernel @dequantize(%w: memref<?x?xi8>, %scales: memref<?x?xf16>, %i: index) {
       %q = tile.load %w[%i, %i] : memref<?x?xi8> -> tensor<64x64xi8>
@@ -58,6 +61,10 @@ def Tile_MmaOp : Tile_Op<"mma", [Pure, AllTypesMatch<["c", "result"]>]> {
     cases trade precision for speed. With `{tf32}`, f32 operands may first be
     rounded to 11 significant bits. With two fp8 operands, sums within one
     `tile.mma` may keep only 13 bits.
+
+    A NaN operand makes its row or column of the result NaN, and so does an
+    infinity that meets a zero, padding included. The sign of a zero sum is
+    unspecified.
 
     ```mlir
     tile.kernel @square(%x: memref<?x?xf16>, %i: index) {
@@ -121,6 +128,10 @@ def Tile_ReduceOp : Tile_Op<"reduce", [Pure, SingleBlock]> {
     A result either keeps the dimension, with an extent of 1, or drops it. A
     tile that drops its only dimension is a scalar.
 
+    Padding counts like any element, so load with a `padding` that the combiner
+    ignores. Rounding, overflow and NaN are those of the combiner's ops, in the
+    elements' own type; extend a tile first to sum it in a wider one.
+
     ```mlir
     tile.kernel @row_sums(%x: memref<?x?xf32>, %i: index) {
       %t = tile.load %x[%i, %i] : memref<?x?xf32> -> tensor<16x64xf32>
@@ -154,6 +165,9 @@ def Tile_ScanOp : Tile_Op<"scan", [
     down to `i`. The combiner is as in `tile.reduce`, but need only be
     associative: its first arguments stand for the elements that the scan meets
     first.
+
+    Padding, rounding, overflow and NaN are as in `tile.reduce`. How the steps
+    are bracketed is unspecified, but repeatable.
 
     ```mlir
     tile.kernel @running_sum(%x: memref<?xi32>, %i: index) {

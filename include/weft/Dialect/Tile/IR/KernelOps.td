@@ -29,6 +29,12 @@ def Tile_KernelOp : Tile_Op<"kernel", [
     the host before each launch. Any other is checked on the device: the kernel
     runs to its end, and the call then fails with the message.
 
+    A bound at or below its lower bound means no iterations. A call sees all
+    that earlier launches on its queue wrote. `index` has 64 bits on NVIDIA and
+    32 on Vulkan, where a launch whose indices might not fit is refused.
+    [Arithmetic](arithmetic.md) gives the rounding, NaN and overflow of each
+    `arith` and `math` op.
+
     ```mlir
     tile.kernel @double(%x: memref<?xf32>) {
       %c0 = arith.constant 0 : index
@@ -75,6 +81,8 @@ def Tile_PrintOp : Tile_Op<"print", [MemoryEffects<[MemWrite]>]> {
     to standard output, once the kernel has finished. Iterations of the tile
     space print in any order. A call of a kernel that prints, or that asserts on
     the device, waits for it.
+
+    A label is printed as it is, and is no format string.
 
     ```mlir
     tile.kernel @peek(%x: memref<?xf32>, %i: index) {

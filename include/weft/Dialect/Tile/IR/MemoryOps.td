@@ -18,6 +18,9 @@ def Tile_ViewOp : Tile_Op<"view", [Pure]> {
     With `order`, dimension `i` of the result is kept dimension `order[i]`. In
     the result's type `:` keeps the source's extent, and a range has extent `?`.
 
+    A size of zero or less gives an empty view. Nothing is copied, and an access
+    outside the view is an edge even where the parent goes on.
+
     ```mlir
     tile.kernel @expert(%w: memref<?x?x?xf16>, %e: index, %row: index, %rows: index) {
       %v = tile.view %w[%e, %row for %rows, :] : memref<?x?x?xf16> -> memref<?x?xf16, #tile.window<2>>
@@ -61,6 +64,8 @@ def Tile_LoadOp : Tile_Op<"load", [AttrSizedOperandSegments]> {
     elements apart. With `clamped`, an element outside the source is the nearest
     one inside; only an empty source then gives the padding.
 
+    It reads bits, so NaN payloads, signed zeros and subnormals are kept.
+
     ```mlir
     tile.kernel @edge(%x: memref<?x?xf32>, %i: index) {
       %lowest = arith.constant 0xFF800000 : f32
@@ -100,6 +105,9 @@ def Tile_StoreOp : Tile_Op<"store"> {
     Later loads in the same iteration of the `scf.forall` see the store. An
     interleaved argument can't be written.
 
+    Nothing is rounded. If two iterations store to one element, or one loads
+    what another stores, the value is unspecified.
+
     ```mlir
     tile.kernel @clear(%x: memref<?x?xf32>, %i: index) {
       %zero = arith.constant dense<0.0> : tensor<16x64xf32>
@@ -123,7 +131,7 @@ def Tile_GatherOp : Tile_Op<"gather", [AttrSizedOperandSegments]> {
     There is a subscript for each dimension of the source: a scalar or a tile of
     signed integers, which broadcasts to the result as in `tile.broadcast`. Each
     element is read at its own subscripts. One outside the source, a negative
-    one too, gives `padding`, or zero.
+    one too, gives `padding`, or zero. Subscripts are never wrapped or clamped.
 
     Accesses are as wide as the subscripts' arithmetic proves them contiguous,
     as it does here along the rows.
@@ -154,7 +162,8 @@ def Tile_ScatterOp : Tile_Op<"scatter"> {
   let summary = "Writes elements whose indices are tiles";
   let description = [{
     The mirror of `tile.gather`. Elements outside the destination are dropped.
-    If several go to one place, any one of them stays.
+    If several go to one place, any one of them stays. Between iterations it is
+    ordered as `tile.store` is.
 
     ```mlir
     tile.kernel @mark(%seen: memref<?xi32>, %ids: memref<?xi32>, %i: index) {
@@ -190,6 +199,8 @@ def Tile_AtomicOp : Tile_Op<"atomic"> {
     between runs, and `addf` may flush subnormals to zero. An atomic orders no
     other access between iterations. The optional result is what each element
     held just before, or zero for one that was dropped.
+
+    `addi` wraps, and `addf` rounds to the element type at each update.
 
     ```mlir
     tile.kernel @histogram(%counts: memref<?xi32>, %ids: memref<?xi32>, %i: index) {

@@ -60,13 +60,15 @@ def Tile_CopyOp : Tile_Op<"copy"> {
     A `tile.load` with zero padding and a `tile.store` in one, bypassing
     registers. The data is there after a `tile.copy_commit`, the matching
     `tile.copy_wait` and a barrier if the copy is `async`, and at once if not.
+    With `multicast`, the other block of a pair makes the same copy.
   }];
   let arguments = (ins
     Arg<AnyMemRef, "", [MemRead]>:$source,
     Variadic<Index>:$indices,
     Arg<Tile_SharedMemRef, "", [MemWrite]>:$destination,
     UnitAttr:$async,
-    OptionalAttr<Tile_DistributionAttr>:$distribution);
+    OptionalAttr<Tile_DistributionAttr>:$distribution,
+    UnitAttr:$multicast);
   let assemblyFormat = [{
     (`async` $async^)? $source `[` $indices `]` `,` $destination attr-dict
     `:` type($source) `,` type($destination)
@@ -139,17 +141,17 @@ def Tile_PartialSumsOp : Tile_Op<"partial_sums", [Pure, SameOperandsAndResultEle
 def Tile_ClusterSumOp : Tile_Op<"cluster_sum", [AllTypesMatch<["source", "result"]>]> {
   let summary = "Adds up a tile over the blocks of a cluster, in their order";
   let description = [{
-    Each of the cluster's `blocks` runs it once, and gets the sums of `rows`
-    rows from `first`. Its other rows may hold anything. `buffer` has a 32-bit
-    element for each slot of the distribution. With one block, it does nothing.
+    `source` is an accumulator under `plan`; the sums of units that split K are
+    added up too. Each of the cluster's `blocks` gets an equal share of its
+    padded rows, in order, and its other rows may hold anything. With several
+    blocks, each runs it once. `buffer` has a 32-bit element for each slot of
+    the distribution, and then four for a barrier.
   }];
   let arguments = (ins
     Tile_Tile:$source, Arg<Tile_SharedMemRef, "", [MemRead, MemWrite]>:$buffer,
-    Index:$blocks, Index:$first, Index:$rows);
+    Index:$blocks, Tile_MmaPlanAttr:$plan);
   let results = (outs Tile_Tile:$result);
-  let assemblyFormat = [{
-    $source `,` $buffer `over` $blocks `rows` $first `for` $rows attr-dict `:` type($source) `,` type($buffer)
-  }];
+  let assemblyFormat = "$source `,` $buffer `over` $blocks attr-dict `:` type($source) `,` type($buffer)";
 }
 
 def Tile_AwaitLaunchOp : Tile_Op<"await_launch"> {
@@ -187,21 +189,23 @@ def Tile_PipeOp : Tile_Op<"pipe"> {
     Each side keeps its own place in the ring, so the two stay in step through
     any control flow that they share. Consumers release a stage in groups of
     `group_threads`. `offset` is where its barriers lie in shared memory.
+
+    A stage is full once each of its `producers` has acquired it and their bytes
+    have come. With `multicast`, it is empty only once the consumers of every
+    block in the cluster have released it.
   }];
   let arguments = (ins
     ConfinedAttr<I32Attr, [IntPositive]>:$stages,
     ConfinedAttr<I32Attr, [IntPositive]>:$group_threads,
-    OptionalAttr<I64Attr>:$offset);
+    OptionalAttr<I64Attr>:$offset,
+    DefaultValuedAttr<ConfinedAttr<I32Attr, [IntPositive]>, "1">:$producers,
+    UnitAttr:$multicast);
   let results = (outs Tile_PipeType:$result);
   let assemblyFormat = "$stages attr-dict";
 }
 
 def Tile_PipeAcquireOp : Tile_Op<"pipe_acquire"> {
   let summary = "Waits for the next stage to be empty; it is full once `bytes` arrive";
-  let description = [{
-    If a pipe has several of these ops, each runs in a producer of its own, and
-    a stage waits for the bytes of all.
-  }];
   let arguments = (ins Tile_PipeType:$pipe, I32Attr:$bytes);
   let results = (outs Index:$stage);
   let assemblyFormat = "$pipe `bytes` $bytes attr-dict";
@@ -224,7 +228,8 @@ def Tile_BulkLoadOp : Tile_Op<"bulk_load"> {
   let summary = "Has the copy engine fill a stage";
   let description = [{
     Dimension `i` of the buffer runs along dimension `dims[i]` of the argument.
-    Elements outside the argument are zero.
+    Elements outside the argument are zero. With `multicast`, each block of a
+    pair fetches half, for both.
   }];
   let arguments = (ins
     Arg<AnyMemRef, "", [MemRead]>:$array,
@@ -232,7 +237,8 @@ def Tile_BulkLoadOp : Tile_Op<"bulk_load"> {
     DenseI64ArrayAttr:$dims,
     Arg<Tile_SharedMemRef, "", [MemWrite]>:$buffer,
     Tile_PipeType:$pipe,
-    Index:$stage);
+    Index:$stage,
+    UnitAttr:$multicast);
   let assemblyFormat = [{
     $array `[` $indices `]` `dims` $dims `,` $buffer `,` $pipe `[` $stage `]` attr-dict
     `:` type($array) `,` type($buffer)

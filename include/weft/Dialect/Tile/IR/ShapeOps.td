@@ -49,7 +49,7 @@ def Tile_TransposeOp : Tile_Op<"transpose", [Pure]> {
 def Tile_ReshapeOp : Tile_Op<"reshape", [Pure, SameOperandsAndResultElementType]> {
   let summary = "The same elements in another shape";
   let description = [{
-    Elements keep their row-major order, as in NumPy.
+    Elements keep their row-major order, as in NumPy, and their number.
 
     ```mlir
     tile.kernel @pairs(%x: memref<?xf32>, %i: index) {
@@ -70,8 +70,8 @@ def Tile_SliceOp : Tile_Op<"slice", [Pure]> {
   let description = [{
     Reads from a tile as `tile.load` reads from memory: the part starts at
     `indices`, one of lower rank spans the last dimensions, a scalar is one
-    element, and elements outside the source are zero. Indices may vary at run
-    time, but constant ones are faster.
+    element, and elements outside the source are zero. Indices may be negative
+    and may vary at run time, but constant ones are faster.
 
     ```mlir
     tile.kernel @parts(%x: memref<?x?xf32>, %i: index) {

@@ -55,21 +55,20 @@ def Tile_WriteOp : Tile_Op<"write"> {
   let hasVerifier = 1;
 }
 
-def Tile_ClusterReadOp : Tile_Op<"cluster_read"> {
-  let summary = "A `tile.read` of the shared memory of a block in this one's cluster";
-  let arguments = (ins Arg<AnyMemRef, "", [MemRead]>:$memory, I32:$address, I32:$block, I1:$mask);
-  let results = (outs Tile_Bits:$result);
-  let assemblyFormat = "$memory `[` $address `]` `of` $block `if` $mask attr-dict `:` type($memory) `->` type($result)";
-}
-
-def Tile_ClusterArriveOp : Tile_Op<"cluster_arrive"> {
-  let summary = "Tells the cluster that this thread's accesses so far are done";
-  let assemblyFormat = "attr-dict";
+def Tile_ClusterWriteOp : Tile_Op<"cluster_write"> {
+  let summary = "Sends 16 bytes to a buffer of a block in this one's cluster";
+  let description = [{
+    The buffer's last 16 bytes are a barrier, which counts them as they land.
+  }];
+  let arguments = (ins
+    FixedVectorOfLengthAndType<[4], [I32]>:$value, Arg<AnyMemRef, "", [MemWrite]>:$memory, I32:$address, I32:$block);
+  let assemblyFormat = "$value `,` $memory `[` $address `]` `of` $block attr-dict `:` type($value) `,` type($memory)";
 }
 
 def Tile_ClusterWaitOp : Tile_Op<"cluster_wait"> {
-  let summary = "Waits until every thread of the cluster has arrived, or ended";
-  let assemblyFormat = "attr-dict";
+  let summary = "Waits until `tile.cluster_write`s have filled this block's buffer";
+  let arguments = (ins Arg<AnyMemRef, "", [MemRead, MemWrite]>:$memory);
+  let assemblyFormat = "$memory attr-dict `:` type($memory)";
 }
 
 def Tile_ThreadAtomicOp : Tile_Op<"thread_atomic", [AllTypesMatch<["value", "old"]>]> {

@@ -115,9 +115,10 @@ namespace {
 class SharedOperand {
 public:
   /// `unitStart` is where this thread's group starts along `outerDim`, the
-  /// dimension that is not K.
+  /// dimension that is not K, and `depthStart` where along K.
   static FailureOr<SharedOperand> get(Distributor &state, GroupMmaOp op,
-                                      int outerDim, const Int &unitStart);
+                                      int outerDim, const Int &unitStart,
+                                      const Int &depthStart);
 
   bool isTransposed() const { return panels.contiguousDim == outerDim; }
   Value describe(ImplicitLocOpBuilder &builder, const Coord &origin) const;
@@ -132,8 +133,8 @@ private:
 } // namespace
 
 FailureOr<SharedOperand> SharedOperand::get(Distributor &state, GroupMmaOp op,
-                                            int outerDim,
-                                            const Int &unitStart) {
+                                            int outerDim, const Int &unitStart,
+                                            const Int &depthStart) {
   AllocOp buffer = getBuffer(op.getOperand(outerDim));
   SharedOperand operand;
   if (buffer)
@@ -148,6 +149,7 @@ FailureOr<SharedOperand> SharedOperand::get(Distributor &state, GroupMmaOp op,
                           "at; run --tile-allocate first");
   Ints coord(2);
   coord[outerDim] = unitStart;
+  coord[1 - outerDim] = depthStart;
   operand.memory = state.getScalar(op.getOperand(outerDim));
   operand.address =
       getUnswizzledAddress(operand.layout, coord).asI32(state.builder);
@@ -210,15 +212,18 @@ LogicalResult distribute(Distributor &state, GroupMmaOp op) {
           (state.getThreadId() / fragments.c.threadCount()).asI32(builder)));
   ArrayRef<int64_t> units = plan.getUnits();
 
+  int64_t depth = tiles->a.shape()[1] / getDepthUnits(plan);
+  Int depthStart = unit / (units[0] * units[1]) % getDepthUnits(plan) * depth;
   std::optional<SharedOperand> a;
   if (isShared(op.getA().getType())) {
     a = SharedOperand::get(state, op, 0,
-                           unit / units[1] % units[0] * plan.getShape()[0]);
+                           unit / units[1] % units[0] * plan.getShape()[0],
+                           depthStart);
     if (!a)
       return failure();
   }
-  FailureOr<SharedOperand> b =
-      SharedOperand::get(state, op, 1, unit % units[1] * plan.getShape()[1]);
+  FailureOr<SharedOperand> b = SharedOperand::get(
+      state, op, 1, unit % units[1] * plan.getShape()[1], depthStart);
   if (failed(b))
     return failure();
 
@@ -234,7 +239,7 @@ LogicalResult distribute(Distributor &state, GroupMmaOp op) {
 
   // One part of a left operand is computed while the part before multiplies.
   constexpr int64_t kMaxStepsInPart = 4;
-  int64_t steps = tiles->a.shape()[1] / plan.getShape()[2];
+  int64_t steps = depth / plan.getShape()[2];
   size_t partIssues =
       lefts.size() / steps *
       (a ? steps : std::clamp<int64_t>(steps / 2, 1, kMaxStepsInPart));
