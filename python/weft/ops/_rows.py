@@ -28,8 +28,8 @@ class _Sizes(NamedTuple):
 
 
 _CUDA_SIZES = _Sizes(4096, 16384, 8192)
-# Mali halves its occupancy past 32 registers, and Vulkan promises only 128 threads.
-_OTHER_SIZES = _Sizes(1024, 4096, 1024)
+# With more, strided rows spill from Mali's 64 registers.
+_OTHER_SIZES = _Sizes(256, 1024, 1024)
 
 
 def tile_classes(target: str, dtype: DType) -> list[RowTile]:

@@ -1,0 +1,64 @@
+"""The kernels that weft.ops picks for Mali. As a script, it reports on every variant of each.
+
+tools/dev exec python test/run/mali_ops.py [GPU] [PART OF A NAME]
+"""
+
+import sys
+
+import numpy as np
+import weft
+from weft import ArrayType, bf16, f16, f32, i8, i32, ops
+from weft.ops._registry import find_operator
+
+
+def _packed(bits, scales=np.float16, experts=0, has_zeros=False):
+    shape = (*[experts] * bool(experts), 128, 16)
+    codes = np.zeros(shape, np.uint8 if has_zeros else np.int8)
+    groups = (*shape[:-2], 1, 16)
+    zeros = np.zeros(groups, np.uint8) if has_zeros else None
+    return weft.pack(codes, np.ones(groups, scales), zeros, bits=bits, group_size=128)
+
+
+def list_calls():
+    """By name, an operator with its arguments."""
+    calls = {"matmul i8": (ops.matmul, [ArrayType(i8, 2)] * 2, {})}
+    ends = ArrayType(i32, 1)
+    for dtype in (f32, f16, bf16):
+        row, matrix, experts, heads = (ArrayType(dtype, rank) for rank in (1, 2, 3, 4))
+        scales = np.float32 if dtype is f32 else np.float16
+        by_operator = {
+            "fma": (ops.fma, [matrix] * 3, {}),
+            "softmax": (ops.softmax, [matrix], {}),
+            "rms_norm": (ops.rms_norm, [matrix, row], {}),
+            "matmul": (ops.matmul, [matrix] * 2, {"bias": row}),
+            "matmul int4": (ops.matmul, [matrix, _packed(4, scales)], {}),
+            "matmul uint4": (ops.matmul, [matrix, _packed(4, scales, has_zeros=True)], {}),
+            "matmul int8": (ops.matmul, [matrix, _packed(8, scales)], {}),
+            "grouped_matmul": (ops.grouped_matmul, [matrix, experts, ends], {}),
+            "grouped_matmul int4": (ops.grouped_matmul, [matrix, _packed(4, scales, 2), ends], {}),
+        }
+        for size in (32, 64, 96, 128, 192, 256):
+            options = {"head_dim": size, "causal": True, "kv_lengths": ends}
+            by_operator[f"attention {size}"] = (ops.attention, [heads] * 3, options)
+        calls |= {f"{name} {dtype}": call for name, call in by_operator.items()}
+    return calls
+
+
+def list_kernels(name, gpu):
+    """The IR of each kernel that the call may launch."""
+    operator, arguments, options = list_calls()[name]
+    return [k.ir(gpu) for k in find_operator(operator)(*arguments, **options).launchable(gpu)]
+
+
+def report(gpu="mali-g610", part=""):
+    from mali_tools import measure
+
+    for name in list_calls():
+        for number, kernel in enumerate(list_kernels(name, gpu) if part in name else []):
+            shaders = measure(kernel, gpu)
+            registers, spills = [s.registers for s in shaders], [s.spills for s in shaders]
+            print(f"{name}, tile {number}: registers {registers}, spills {spills}", flush=True)
+
+
+if __name__ == "__main__":
+    report(*sys.argv[1:])
