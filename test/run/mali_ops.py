@@ -6,6 +6,7 @@ tools/dev exec python test/run/mali_ops.py [GPU] [PART OF A NAME]
 import sys
 
 import numpy as np
+
 import weft
 from weft import ArrayType, bf16, f16, f32, i8, i32, ops
 from weft.ops._registry import find_operator
