@@ -21,6 +21,7 @@ PARTS = [
     "matmul",
     "packed",
     "grouped",
+    "linalg",
     "attention",
     "fma",
     "rows",

@@ -80,7 +80,11 @@ def test_views_padding_and_gathers_of_a_weight(target):
       %columns = tile.iota along 0 : tensor<16xi32>
       %taken = tile.gather %w[%chosen, %columns]
           : {weight}[tensor<8x1xi64>, tensor<16xi32>] -> {tile}
-      %both = tile.concat %part, %taken along 0 : {tile}, {tile} -> tensor<16x16xi4>
+      %before = arith.constant -1 : index
+      %none = tile.load %w[%c0, %before] : {weight} -> i4
+      %nones = tile.broadcast %none : i4 -> {tile}
+      %same = arith.addi %taken, %nones : {tile}
+      %both = tile.concat %part, %same along 0 : {tile}, {tile} -> tensor<16x16xi4>
       %wide = arith.extsi %both : tensor<16x16xi4> to tensor<16x16xi32>
       tile.store %wide, %out[%c0, %c0] : tensor<16x16xi32>, memref<?x16xi32>
     }}"""
@@ -95,9 +99,9 @@ def test_views_padding_and_gathers_of_a_weight(target):
 
 @pytest.mark.parametrize("target", TARGETS)
 @pytest.mark.parametrize("bits", [4, 8])
-@pytest.mark.parametrize("interleave", ["fragment", "rows_per_tile = 64, columns = 16"])
+@pytest.mark.parametrize("interleave", ["", "rows_per_tile = 64, columns = 16"])
 def test_every_code_in_every_place_becomes_its_float(target, bits, interleave):
-    weight = f"memref<?x?xi{bits}, #tile.interleave<{FRAGMENT[bits] if interleave == 'fragment' else interleave}>>"
+    weight = f"memref<?x?xi{bits}, #tile.interleave<{interleave or FRAGMENT[bits]}>>"
     codes, wide = f"tensor<64x16xi{bits}>", "tensor<64x16xf32>"
     conversions = [(sign, type_) for sign in "su" for type_ in ("f16", "bf16")]
     steps = "".join(

@@ -42,24 +42,29 @@ LogicalResult lower(KernelLowering &state, RolesOp op) {
   if (registers)
     NVVM::SetMaxRegisterOp::create(builder, registers->front(),
                                    NVVM::SetMaxRegisterAction::decrease);
-  // Each producer is the first lane of a warp.
+  // Each producer is one lane of a warp. An election shows ptxas that it is
+  // alone, so that its copies need no loop over lanes.
   int64_t producers = 1;
   op.getProducer().walk([&](ProducerIdOp id) { producers = id.getCount(); });
   if (producers * kWarpThreads > op.getProducerThreads())
     return op.emitOpError("has fewer warps than producers");
-  Int lane = state.getThreadId() % kWarpThreads;
-  state.when(
-      both(equal(lane, 0), less(state.getInt(warp),
-                                state.tileThreads / kWarpThreads + producers)),
-      [&] {
-        // A descriptor's first use would otherwise wait for memory.
-        llvm::SetVector<Value> maps;
-        op.getProducer().walk(
-            [&](BulkLoadOp load) { maps.insert(state.getParameter(load)); });
-        for (Value map : maps)
-          state.emitAsm("prefetch.tensormap [$0];", "l", {}, map);
-        moveHere(op.getProducer());
-      });
+  Value isProducer =
+      less(state.getInt(warp), state.tileThreads / kWarpThreads + producers)
+          .asMask(builder);
+  builder.setInsertionPointToStart(
+      scf::IfOp::create(builder, isProducer).thenBlock());
+  state.when(state.getInt(NVVM::ElectSyncOp::create(
+                 builder, builder.getI1Type(), Value())),
+             [&] {
+               // A descriptor's first use would otherwise wait for memory.
+               llvm::SetVector<Value> maps;
+               op.getProducer().walk([&](BulkLoadOp load) {
+                 maps.insert(state.getParameter(load));
+               });
+               for (Value map : maps)
+                 state.emitAsm("prefetch.tensormap [$0];", "l", {}, map);
+               moveHere(op.getProducer());
+             });
   return success();
 }
 

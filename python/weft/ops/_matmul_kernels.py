@@ -5,7 +5,7 @@ from typing import Any
 
 from .._dtypes import DType, f32, f64, i32, index
 from .._frontend.array import Array
-from .._frontend.language import arange, cdiv, clamp, minimum, tiles, where
+from .._frontend.language import arange, cdiv, clamp, maximum, minimum, tiles, where
 from .._frontend.language import zeros as zero_tile
 from .._frontend.tile import Tile
 from .._kernel import kernel
@@ -15,6 +15,7 @@ from ._matmul_tiles import TileSizes
 # The codes or plain elements, the scales, the zeros and the permutation.
 _Weight = tuple[Array, Array | None, Array | None, Array | None]
 _WEIGHT_PARAMETERS = ("b", "scales", "zeros", "permutation")
+_MOST_SCANNED = 16
 _Position = tuple[Any, ...]
 
 
@@ -113,6 +114,33 @@ def _first_row(ends: Array, expert: Any, rows: Tile) -> Tile:
     return clamp(ends.load((expert - 1,), ()).to(index), 0, rows)
 
 
+def _scan_slots(ends: Array, slot: Tile, rows: Tile, BM: int) -> tuple[Tile, Tile]:
+    """The expert that has `slot`, and its first slot, if each has one for each of its row tiles."""
+    expert: Any = 0
+    first: Any = 0
+    reached: Any = 0
+    for e in range(ends.shape[0]):
+        reached += cdiv(maximum(_first_row(ends, e + 1, rows) - _first_row(ends, e, rows), 0), BM)
+        expert = where(reached <= slot, e + 1, expert)
+        first = where(reached <= slot, reached, first)
+    return expert, first
+
+
+def _search_slots(ends: Array, slot: Tile, rows: Tile, BM: int) -> tuple[Tile, Tile]:
+    """The same if expert `e` has the slots from `first_row(e) // BM + e` on.
+
+    That leaves it enough and at most one to spare, and needs no sum over the earlier experts.
+    """
+    expert: Any = 0
+    last = minimum(ends.shape[0], slot)
+    while expert < last:
+        middle = (expert + last + 1) >> 1
+        is_reached = _first_row(ends, middle, rows) // BM + middle <= slot
+        expert = where(is_reached, middle, expert)
+        last = where(is_reached, last, middle - 1)
+    return expert, _first_row(ends, expert, rows) // BM + expert
+
+
 def grouped_matmul(
     a: Array,
     b: Array,
@@ -126,11 +154,7 @@ def grouped_matmul(
     tile: TileSizes,
     group_size: int,
 ) -> None:
-    """Expert `e` has the slots from `first_row(e) // BM + e` on, one for each of its row tiles.
-
-    That leaves it enough and at most one to spare, and needs no sum over the earlier experts. The
-    rows past the last end count as expert E.
-    """
+    """The rows past the last end count as expert E."""
     weight = (b, scales, zeros, permutation)
     _check_shapes(a, weight, bias, out, group_size)
     E, _, N = b.shape
@@ -139,16 +163,14 @@ def grouped_matmul(
     BM, BN, _ = tile
 
     for slot, n in tiles((rows // BM + E + 1, N), (1, BN)):
-        expert: Any = 0
-        last = minimum(E, slot)
-        while expert < last:
-            middle = (expert + last + 1) >> 1
-            is_reached = _first_row(ends, middle, rows) // BM + middle <= slot
-            expert = where(is_reached, middle, expert)
-            last = where(is_reached, last, middle - 1)
+        # A scan leaves no idle slots among the others, to unbalance the blocks.
+        if E <= _MOST_SCANNED:
+            expert, first = _scan_slots(ends, slot, rows, BM)
+        else:
+            expert, first = _search_slots(ends, slot, rows, BM)
         start = _first_row(ends, expert, rows)
         end = _first_row(ends, expert + 1, rows)
-        offset = (slot - expert - start // BM) * BM
+        offset = (slot - first) * BM
         if start + offset < end:
             sums = _multiply_tile(a, (start + offset,), weight, (expert, n), bias, tile, group_size)
             out[start:end].store((offset, n), sums.to(out.dtype))

@@ -13,7 +13,7 @@ from .._weights import PackedWeight
 from . import _matmul_checks as checks
 from ._matmul_checks import GROUPED
 from ._matmul_kernels import KERNELS, permute_columns
-from ._matmul_tiles import TileSizes, cover_rows, fill_device, list_tiles
+from ._matmul_tiles import TileSizes, cover_rows, fill_device, list_tiles, stream_weight
 from ._operands import as_matrix, dtype_of
 
 _NAMES = ("a", "b", "ends", "bias", "out")
@@ -101,8 +101,10 @@ def _prepare(
 
     element, rows = dtype_of(a), math.prod(shape[:-1])
     tiles = list_tiles(chosen.target, element, weight.bits if weight else None, is_grouped)
-    if weight or is_grouped:
+    if is_grouped:
         tile = cover_rows(tiles, rows_to_cover(rows, b.shape))
+    elif weight:
+        tile = stream_weight(tiles, rows, b.shape[0], shape[-1], chosen.sm_count)
     else:
         tile = fill_device(tiles, rows, shape[-1], chosen.sm_count)
     matrices = _as_matrices(a, views.get("out"), shape)

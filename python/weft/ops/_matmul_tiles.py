@@ -6,49 +6,71 @@ from .._frontend.language import cdiv
 # The extents along M, N and K.
 TileSizes = tuple[int, int, int]
 
-# For packed weights of 4 and 8 bits, and for plain experts of 16. Rows ascend.
+# For packed weights of 4 and 8 bits, and for plain experts of 16. Rows ascend; tiles with the same
+# rows go from narrow to wide, and from short to long.
 _BY_ROWS: dict[tuple[str, int], list[TileSizes]] = {
-    ("sm_90a", 4): [(16, 128, 128), (64, 128, 128), (128, 128, 64), (256, 128, 64)],
-    ("sm_90a", 8): [(16, 128, 128), (64, 128, 128), (128, 128, 64), (256, 128, 64)],
-    ("sm_90a", 16): [(16, 128, 64), (64, 128, 64), (128, 256, 64)],
+    ("sm_90a", 4): [
+        *((rows, *rest) for rows in (8, 16) for rest in ((64, 256), (64, 512), (128, 256))),
+        *((rows, 64, depth) for rows in (32, 64) for depth in (128, 256)),
+        (128, 128, 128),
+        (256, 128, 64),
+    ],
+    ("sm_90a", 8): [(8, 64, 256), (16, 64, 256), (64, 64, 128), (128, 128, 128), (256, 128, 64)],
+    ("sm_90a experts", 4): [(16, 128, 256), (32, 128, 128), (80, 256, 128), (128, 256, 64)],
+    ("sm_90a experts", 8): [(16, 128, 128), (32, 128, 128), (128, 256, 64)],
+    ("sm_90a experts", 16): [(16, 128, 128), (64, 128, 64), (128, 256, 64)],
     ("cuda", 4): [(16, 128, 128), (64, 128, 64), (128, 128, 64)],
     ("cuda", 8): [(16, 128, 64), (64, 128, 64), (128, 128, 64)],
     ("cuda", 16): [(16, 128, 64), (64, 128, 32), (128, 128, 32)],
-    ("cuda f32", 4): [(8, 64, 64), (64, 64, 64)],
-    ("cuda f32", 8): [(8, 64, 32), (64, 64, 32)],
-    ("vulkan", 4): [(1, 64, 64), (8, 64, 64)],
-    ("vulkan", 8): [(1, 64, 32), (8, 64, 32)],
+    ("cuda f32", 4): [(8, 64, 64), (64, 64, 16)],
+    ("cuda f32", 8): [(8, 64, 32), (64, 64, 16)],
+    # A word holds two columns, which one thread takes. More rows would spill.
+    ("mali", 4): [(1, 128, 64)],
+    ("mali", 8): [(1, 128, 32)],
+    ("vulkan", 4): [(1, 64, 16), (32, 64, 16)],
+    ("vulkan", 8): [(1, 64, 16), (32, 64, 16)],
     ("cpu", 4): [(8, 64, 64), (64, 64, 64)],
     ("cpu", 8): [(8, 64, 64), (64, 64, 64)],
 }
+# A long tile repays its second group of warps from about this many steps on.
+_LONG_STEPS = 16
 
 
-def _plain_tiles(target: str, dtype: DType) -> list[TileSizes]:
+def _plain_tiles(target: str, dtype: DType, is_grouped: bool) -> list[TileSizes]:
     if target == "cpu":
         return [(64, 64, 64)]
+    if target.startswith("mali"):
+        return [(32, 32, 32) if dtype.bits == 8 else (32, 32 if is_grouped else 64, 16)]
     if not target.startswith("sm_"):
         return [(32, 32, 4) if dtype is f64 else (32, 64, 4)]
     if dtype.bits >= 32:
         return [(64, 64, 16) if dtype is f32 else (32, 64, 8)]
+    if target != "sm_90a":
+        return [(64, 64, 64)] if dtype.bits == 8 else [(64, 64, 32), (128, 128, 32)]
     if dtype.bits == 8:
-        return [(64, 64, 64), (128, 128, 128)] if target == "sm_90a" else [(64, 64, 64)]
-    if target == "sm_90a":
-        return [(64, 64, 64), (128, 128, 64), (128, 256, 64)]
-    return [(64, 64, 32), (128, 128, 32)]
+        # Sums of fp8 take twice the registers, since each step is added to them apart.
+        return [
+            (64, 64, 64),
+            (128, 128, 128),
+            (192, 128, 128) if dtype.is_float else (128, 256, 128),
+        ]
+    return [(64, 64, 64), (128, 64, 128), (128, 128, 64), (128, 256, 64)]
 
 
 def list_tiles(target: str, dtype: DType, bits: int | None, is_grouped: bool) -> list[TileSizes]:
     """The smallest first. `dtype` is that of `a`, and `bits` that of a packed weight."""
     target = str(target).partition("+")[0]
     if not target.startswith("sm_"):
-        family = "cpu" if target == "cpu" else "vulkan"
+        family = target.partition("-")[0]
+    elif dtype is f32:
+        family = "cuda f32"
     else:
-        family = "cuda f32" if dtype is f32 else target if target == "sm_90a" else "cuda"
+        family = "cuda" if target != "sm_90a" else "sm_90a experts" if is_grouped else target
     if bits:
         return _BY_ROWS[family, bits]
     if is_grouped and dtype.bits == 16 and (family, 16) in _BY_ROWS:
         return _BY_ROWS[family, 16]
-    return _plain_tiles(target, dtype)
+    return _plain_tiles(target, dtype, is_grouped)
 
 
 def cover_rows(tiles: list[TileSizes], rows: int) -> TileSizes:
@@ -56,10 +78,29 @@ def cover_rows(tiles: list[TileSizes], rows: int) -> TileSizes:
     return next((tile for tile in tiles if tile[0] >= rows), tiles[-1])
 
 
+def _fills(tile: TileSizes, rows: int, columns: int, sm_count: int) -> bool:
+    return 4 * cdiv(rows, tile[0]) * cdiv(columns, tile[1]) >= 3 * sm_count
+
+
 def fill_device(tiles: list[TileSizes], rows: int, columns: int, sm_count: int) -> TileSizes:
     """The largest that the problem half fills, and that gives work to most of the GPU."""
     for tile in reversed(tiles):
-        count = cdiv(rows, tile[0]) * cdiv(columns, tile[1])
-        if 2 * rows > tile[0] and 2 * columns > tile[1] and 4 * count >= 3 * sm_count:
+        if 2 * rows > tile[0] and 2 * columns > tile[1] and _fills(tile, rows, columns, sm_count):
             return tile
     return tiles[0]
+
+
+def stream_weight(
+    tiles: list[TileSizes], rows: int, depth: int, columns: int, sm_count: int
+) -> TileSizes:
+    """For a packed weight: as few passes over it as leave work for most of the GPU."""
+    covering = cover_rows(tiles, rows)
+    if covering is tiles[-1] and not _fills(covering, rows, columns, sm_count):
+        # Shorter tiles are more, and their blocks can split K too.
+        return tiles[max(len(tiles) - 2, 0)]
+    alike = [tile for tile in tiles if tile[0] == covering[0]]
+    if alike[-1][1] > covering[1] and _fills(alike[-1], rows, columns, sm_count):
+        return alike[-1]
+    longest = max((tile for tile in alike if tile[1] == covering[1]), key=lambda tile: tile[2])
+    is_alone = 2 * cdiv(columns, covering[1]) <= sm_count
+    return longest if is_alone and depth > _LONG_STEPS * longest[2] else covering

@@ -111,7 +111,9 @@ struct PlanPass : impl::TilePlanBase<PlanPass> {
     if (products.size() == 1)
       chooseResidents(products.front(), *threads, operandBytes);
     for (MmaOp mma : products) {
-      if (failed(splitProduct(mma, *threads, target)))
+      if (failed(splitProduct(mma, *threads,
+                              budget - (canStage ? 2 * operandBytes : 0),
+                              target)))
         return signalPassFailure();
       promoteSums(mma);
     }

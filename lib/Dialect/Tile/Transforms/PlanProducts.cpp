@@ -1,5 +1,6 @@
 #include "Dialect/Tile/Transforms/PlanProducts.h"
 
+#include "Dialect/Tile/Analysis/BulkCopies.h"
 #include "Dialect/Tile/Analysis/Distributions.h"
 #include "Dialect/Tile/Analysis/Memory.h"
 #include "Dialect/Tile/Analysis/SplitSums.h"
@@ -199,6 +200,19 @@ chooseGroupThreads(MmaOp mma, const MatrixInstruction &instruction,
   return largest;
 }
 
+/// A group keeps the whole of a computed operand in registers, so two share a
+/// long one.
+static int64_t countGroupParts(MmaOp mma, const MatrixInstruction &instruction,
+                               int64_t threads) {
+  constexpr int64_t kMaxWords = 80;
+  bool isLong = isComputed(mma.getA()) && getTileWords(mma.getA().getType()) +
+                                                  getTileWords(mma.getType()) >
+                                              kMaxWords * threads;
+  return isLong && threads == instruction.threadCount()
+             ? countDepthUnits(mma, instruction, 2)
+             : 1;
+}
+
 int64_t chooseThreads(MmaOp mma, bool canStage, const Target &target) {
   int64_t wordsPerThread = std::min<int64_t>(target.registersPerThread / 2, 64);
   // No more threads than have an issue of their own.
@@ -217,11 +231,7 @@ int64_t chooseThreads(MmaOp mma, bool canStage, const Target &target) {
     }
     if (std::optional<int64_t> threads =
             chooseGroupThreads(mma, *instruction, target))
-      // One group can't hide the latencies of computing its own operand.
-      return *threads *
-             (*threads == instruction->threadCount() && isComputed(mma.getA())
-                  ? countDepthUnits(mma, *instruction, 2)
-                  : 1);
+      return *threads * countGroupParts(mma, *instruction, *threads);
   }
   int64_t threads = target.preferredThreads;
   while (threads > target.subgroupSize && threads > usefulThreads)
@@ -260,6 +270,14 @@ MmaPlanAttr choosePlan(MmaOp mma, int64_t threads, bool canStage,
           llvm::divideCeilSigned(mma.getType().getDimSize(1), instruction->n) *
               instruction->n);
     }
+    // ptxas refuses an issue that doesn't fit the registers before any trade.
+    constexpr int64_t kOperandRegisters = 32;
+    int64_t widest = 2 * (getRegisterLimit(threads + kProducerThreads, target) -
+                          kOperandRegisters);
+    for (int64_t whole = found->shape[1];
+         found->shape[1] > instruction->n &&
+         (found->shape[1] > widest || whole % found->shape[1] != 0);)
+      found->shape[1] -= instruction->n;
     if (int64_t parts = countDepthUnits(mma, *instruction,
                                         units / llvm::product_of(found->units));
         parts > 1)

@@ -170,6 +170,14 @@ static std::optional<Expr> chooseBlocks(scf::ForOp loop, int64_t bands,
   return blocks;
 }
 
+/// A split kernel's results can't leave through the copy engine. Smaller tiles
+/// are the better way to more blocks, unless each computes its operand again.
+static bool isWorthSplitting(MmaOp mma) {
+  constexpr int64_t kMaxSums = int64_t{128} * 128;
+  return isNarrow(mma) || (!mma.getA().getDefiningOp<LoadOp>() &&
+                           mma.getType().getNumElements() <= kMaxSums);
+}
+
 static void narrowStore(StoreOp store, int64_t tileDim, Value first,
                         Value count) {
   ImplicitLocOpBuilder builder(store.getLoc(), store);
@@ -183,13 +191,14 @@ static void narrowStore(StoreOp store, int64_t tileDim, Value first,
   store.getIndicesMutable()[dim].set((0 - start).asIndex(builder));
 }
 
-LogicalResult splitProduct(MmaOp mma, int64_t threads, const Target &target) {
+LogicalResult splitProduct(MmaOp mma, int64_t threads, int64_t room,
+                           const Target &target) {
   auto kernel = mma->getParentOfType<KernelOp>();
   if (threads % countThreads(mma.getPlanAttr()) != 0)
     return getMmaDistributions(mma, threads, target);
   auto pin = kernel->getAttrOfType<IntegerAttr>(kSplitsAttr);
   if (target.maxClusterBlocks == 1 ||
-      (pin ? pin.getInt() == 1 : !isNarrow(mma)))
+      (pin ? pin.getInt() == 1 : !isWorthSplitting(mma)))
     return joinUnits(mma, threads);
   Accumulation sums(mma);
   Epilogue epilogue;
@@ -198,6 +207,9 @@ LogicalResult splitProduct(MmaOp mma, int64_t threads, const Target &target) {
   std::optional<Expr> count;
   if (canSplit(mma, sums, threads, target, epilogue))
     count = pin ? Expr(pin.getInt()) : chooseBlocks(sums.loop, bands, target);
+  // An unpinned split must leave the operands room.
+  if (!pin && 4 * distribution.valueCount() * threads > room)
+    count.reset();
   if (pin && (!count || pin.getInt() > target.maxClusterBlocks ||
               bands % pin.getInt() != 0))
     return mma.emitOpError()

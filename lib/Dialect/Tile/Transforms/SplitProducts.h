@@ -11,9 +11,9 @@ namespace weft::tile {
 /// If the product is narrow, the blocks of a cluster take turns at the loop
 /// that accumulates it, and each finishes a share of the result; the host
 /// chooses their number for each launch. The sums of units that the plan splits
-/// K across are added up in any case. Reports a pinned split that can't be
-/// followed.
-mlir::LogicalResult splitProduct(MmaOp mma, int64_t threads,
+/// K across are added up in any case. `room` is the shared memory to spare.
+/// Reports a pinned split that can't be followed.
+mlir::LogicalResult splitProduct(MmaOp mma, int64_t threads, int64_t room,
                                  const Target &target);
 
 } // namespace weft::tile
