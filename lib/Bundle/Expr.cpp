@@ -17,6 +17,11 @@ struct Expr::Node {
   unsigned dim = 0;
   unsigned depth = 1;
   std::array<Expr, 3> operands;
+
+  /// Sets `failed` on overflow or division by zero, and then gives anything.
+  int64_t evaluate(const ExprInputs &inputs, bool &failed) const;
+  static int64_t evaluate(const Expr &expr, const ExprInputs &inputs,
+                          bool &failed);
 };
 
 static std::optional<int64_t> divide(Op op, int64_t a, int64_t b) {
@@ -24,8 +29,12 @@ static std::optional<int64_t> divide(Op op, int64_t a, int64_t b) {
     return std::nullopt;
   if (a == INT64_MIN && b == -1)
     return op == Op::Rem ? std::optional<int64_t>(0) : std::nullopt;
-  int64_t quotient = a / b;
-  int64_t remainder = a % b;
+  // Most divisors are powers of two, and a division is the slowest step here.
+  bool isShift =
+      a >= 0 && b > 0 && std::has_single_bit(static_cast<uint64_t>(b));
+  int64_t quotient =
+      isShift ? a >> std::countr_zero(static_cast<uint64_t>(b)) : a / b;
+  int64_t remainder = a - quotient * b;
   if (op == Op::Rem)
     return remainder;
   if (op == Op::Div || remainder == 0)
@@ -34,7 +43,8 @@ static std::optional<int64_t> divide(Op op, int64_t a, int64_t b) {
   return op == Op::FloorDiv ? quotient - negative : quotient + !negative;
 }
 
-static std::optional<int64_t> apply(Op op, int64_t a, int64_t b) {
+[[gnu::always_inline]] static inline std::optional<int64_t>
+apply(Op op, int64_t a, int64_t b) {
   int64_t result = 0;
   switch (op) {
   case Op::Add:
@@ -208,39 +218,54 @@ static int64_t getBindingOffset(const Array &array, uint64_t alignment) {
   return static_cast<int64_t>(bytes * 8 / getBitWidth(array.type));
 }
 
-std::optional<int64_t> Expr::evaluateNode(const ExprInputs &inputs) const {
+// Most operands are constants or extents, which are not worth a call.
+[[gnu::always_inline]] inline int64_t
+Expr::Node::evaluate(const Expr &expr, const ExprInputs &inputs, bool &failed) {
+  const Node *node = expr.node.get();
+  if (!node)
+    return expr.constant;
+  if (node->kind == Kind::Extent)
+    return std::get_if<Array>(&inputs.arguments[node->argument])
+        ->shape[node->dim];
+  return node->evaluate(inputs, failed);
+}
+
+int64_t Expr::Node::evaluate(const ExprInputs &inputs, bool &failed) const {
   auto array = [&]() -> const Array & {
-    return *std::get_if<Array>(&inputs.arguments[node->argument]);
+    return *std::get_if<Array>(&inputs.arguments[argument]);
   };
-  switch (node->kind) {
-  case Kind::Constant:
-    return constant;
-  case Kind::Extent:
-    return array().shape[node->dim];
+  auto take = [&](std::optional<int64_t> value) {
+    failed |= !value;
+    return value.value_or(0);
+  };
+  if (kind == Kind::Binary) {
+    int64_t first = evaluate(operands[0], inputs, failed);
+    if (op == (first != 0 ? Op::Or : Op::And))
+      return first != 0;
+    return take(apply(op, first, evaluate(operands[1], inputs, failed)));
+  }
+  switch (kind) {
   case Kind::Stride:
-    return array().shape[node->dim] <= 1 ? 0 : array().strides[node->dim];
+    return array().shape[dim] <= 1 ? 0 : array().strides[dim];
   case Kind::Alignment:
     return int64_t{1} << std::countr_zero(array().address | 256);
   case Kind::Offset:
-    return getBindingOffset(array(), inputs.bindingAlignment);
+    return take(getBindingOffset(array(), inputs.bindingAlignment));
   case Kind::Scalar:
-    return std::get_if<Scalar>(&inputs.arguments[node->argument])->getInteger();
+    return take(std::get_if<Scalar>(&inputs.arguments[argument])->getInteger());
   case Kind::SmCount:
     return inputs.smCount;
-  case Kind::Binary:
-  case Kind::Select:
-    break;
+  default:
+    return evaluate(
+        operands[evaluate(operands[0], inputs, failed) != 0 ? 1 : 2], inputs,
+        failed);
   }
+}
 
-  std::optional<int64_t> first = node->operands[0].evaluate(inputs);
-  if (!first)
-    return std::nullopt;
-  if (node->kind == Kind::Select)
-    return node->operands[*first != 0 ? 1 : 2].evaluate(inputs);
-  if (node->op == (*first != 0 ? Op::Or : Op::And))
-    return *first != 0;
-  std::optional<int64_t> second = node->operands[1].evaluate(inputs);
-  return second ? apply(node->op, *first, *second) : std::nullopt;
+std::optional<int64_t> Expr::evaluateNode(const ExprInputs &inputs) const {
+  bool failed = false;
+  int64_t value = Node::evaluate(*this, inputs, failed);
+  return failed ? std::nullopt : std::optional(value);
 }
 
 } // namespace weft

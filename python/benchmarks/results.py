@@ -64,7 +64,10 @@ class Group:
         if len(self.cases) > 1:
             notes.append(f"worst {min(case.speedup() for case in self.cases):.2f}")
         if goal := self.cases[0].goal:
+            under = sum(case.speedup() < goal for case in self.cases)
             notes.append(f"goal {goal:.2f} {'met' if self.speedup() >= goal else 'MISSED'}")
+            if 0 < under < len(self.cases):
+                notes.append(f"{under} of {len(self.cases)} under it")
         notes += [f"{self.speedup() / self.speedup(name):.2f} of {name}" for name in self.others]
         return "; ".join(notes)
 

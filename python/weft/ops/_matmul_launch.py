@@ -53,8 +53,11 @@ def _as_matrices(
 
 
 def rows_to_cover(rows: int, weight_shape: tuple[int, ...]) -> int:
-    """Routing is uneven, so an expert may well get twice its share."""
-    return min(rows, 2 * rows // max(weight_shape[0], 1)) if len(weight_shape) == 3 else rows
+    """Routing is uneven, so an expert may well get twice a small share, or 32 rows more."""
+    if len(weight_shape) != 3:
+        return rows
+    experts = max(weight_shape[0], 1)
+    return min(rows, 2 * rows // experts, rows // experts + 32)
 
 
 def _check(

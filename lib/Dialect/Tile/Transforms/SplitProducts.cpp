@@ -164,9 +164,10 @@ static std::optional<Expr> chooseBlocks(scf::ForOp loop, int64_t bands,
     return std::nullopt;
   Expr most = min(Expr::smCount() / tiles, *trips / kMinTripsPerBlock);
   int64_t limit = std::gcd(bands, target.maxClusterBlocks);
-  Expr blocks = 1;
-  for (int64_t count = 2; count <= limit; count *= 2)
-    blocks = Expr::select(le(count, most), count, blocks);
+  // The host evaluates this at each launch, so the usual answer comes first.
+  Expr blocks = limit;
+  for (int64_t count = limit; count > 1; count /= 2)
+    blocks = Expr::select(lt(most, count), count / 2, blocks);
   return blocks;
 }
 
@@ -240,7 +241,7 @@ LogicalResult splitProduct(MmaOp mma, int64_t threads, int64_t room,
       atStart, ArrayRef<int64_t>(distribution.valueCount() * threads + 4),
       builder.getI32Type());
   builder.setInsertionPointAfter(sums.loop);
-  Int share = getOnDevice(builder, Expr(bands) / *count) * kBandRows;
+  Int share = Int(bands) / blocks * kBandRows;
   Value first = (rank * share).asIndex(builder);
   Value rows = share.asIndex(builder);
   auto total = ClusterSumOp::create(builder, sums.end, buffer,

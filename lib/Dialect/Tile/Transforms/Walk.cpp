@@ -110,9 +110,11 @@ static LogicalResult walk(KernelOp kernel, scf::ForallOp space,
   Int id;
   if (SmallVector<CopyOp> copies = getBulkLoads(kernel, target);
       !copies.empty()) {
+    // The host shares tiles only when they are fewer than the SMs.
     Expr walkers =
-        Expr::select(lt(1, *sharing), total,
-                     min(total, Expr::smCount() * getResidentBlocks(kernel)));
+        sharing->getConstant() > 1
+            ? total
+            : min(total, Expr::smCount() * getResidentBlocks(kernel));
     // With even rows, tiles 2i and 2i + 1 are in one column.
     if (target.maxClusterBlocks > 1 && markMulticasts(kernel, space, copies)) {
       Expr pair =
