@@ -25,7 +25,7 @@ target_link_libraries(weft-mlir
   INTERFACE ${LLVM_LIBRARY_DIR}/libMLIR.so ${LLVM_LIBRARY_DIR}/libLLVM.so)
 # Whole, so that what the headers declare is there even if the compiler never calls it.
 set_target_properties(weft-mlir PROPERTIES
-  LINK_LIBRARY_OVERRIDE "WHOLE_ARCHIVE,WeftLayout,WeftTileDialect")
+  LINK_LIBRARY_OVERRIDE "WHOLE_ARCHIVE,WeftCompiler,WeftLayout,WeftTileDialect")
 target_compile_features(weft-mlir INTERFACE cxx_std_20)
 target_include_directories(weft-mlir INTERFACE
   "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include;${PROJECT_BINARY_DIR}/include>"
