@@ -1,6 +1,6 @@
-// A matmul whose tiles are small enough to compile quickly for every target.
+// A matmul whose small tiles compile quickly. The pins have it scheduled as a wide one would be.
 !matrix = memref<?x?xf16>
-tile.kernel @matmul(%a: !matrix, %b: !matrix, %c: !matrix) {
+tile.kernel @matmul(%a: !matrix, %b: !matrix, %c: !matrix) attributes {tile.resident_blocks = 1, tile.splits = 1} {
   %c0 = arith.constant 0 : index
   %c1 = arith.constant 1 : index
   %c32 = arith.constant 32 : index

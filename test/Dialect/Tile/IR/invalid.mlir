@@ -30,7 +30,7 @@ tile.kernel @f(%x: memref<4xf32, #tile.layout<4:1, #tile.swizzle<1, 0, 1, elemen
 
 // -----
 
-// expected-error @+1 {{use none, strided<...> or #tile.layout<...>}}
+// expected-error @+1 {{use none, strided<...>, #tile.layout<...> or #tile.interleave<...>}}
 tile.kernel @f(%x: memref<4xf32, affine_map<(i) -> (2 * i)>>) {}
 
 // -----
@@ -195,7 +195,7 @@ tile.kernel @f() {
 
 tile.kernel @f() {
   %a = arith.constant dense<0.0> : tensor<4xf32>
-  // expected-error @+1 {{takes tiles of rank 2, but has ranks 1, 1 and 1}}
+  // expected-error @+1 {{takes three tiles of rank 2, or three of rank 3, but has ranks 1, 1 and 1}}
   %d = tile.mma %a, %a, %a : tensor<4xf32>, tensor<4xf32>, tensor<4xf32>
 }
 
@@ -371,7 +371,7 @@ tile.kernel @f() {
 
 // -----
 
-// expected-error @+1 {{a plan has three extents and two unit counts}}
+// expected-error @+1 {{a plan has three extents and two or three unit counts}}
 #a = #tile.mma_plan<"fma", shape = [1, 1, 1], units = [0, 1]>
 
 // -----
