@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import itertools
 import json
 import re
 import shlex
@@ -57,10 +58,18 @@ def _units(sources: Sequence[Path]) -> list[Unit]:
         command = shlex.split(entry["command"])
         flags[Path(entry["file"])] = tuple(command[1 : command.index("-o")])
 
-    # Such as a C program that a lit test compiles.
+    system_folders = {
+        f"-isystem{folder}"
+        for command_flags in flags.values()
+        for flag, folder in itertools.pairwise(command_flags)
+        if flag == "-isystem"
+    }
+
+    # Such as a program that a lit test compiles.
     def default_flags(source: Path) -> tuple[str, ...]:
         standard = "-std=c11" if source.suffix == ".c" else "-std=c++20"
-        return (standard, "-Wall", *(f"-I{folder}" for folder in INCLUDE_FOLDERS))
+        folders = (f"-I{folder}" for folder in INCLUDE_FOLDERS)
+        return (standard, "-Wall", *folders, *sorted(system_folders))
 
     return [Unit(source, flags.get(source) or default_flags(source)) for source in sources]
 
