@@ -9,8 +9,8 @@
 
 namespace weft::tile {
 
-/// Reports a kernel that no device can launch: one whose tile space or
-/// assertions the host can't compute, or whose iterations would race.
+/// Reports a kernel that no device can launch: one whose tile space the host
+/// can't compute, or whose iterations would race.
 mlir::FailureOr<Signature> getSignature(KernelOp kernel);
 
 /// The integer `value` in terms of extents and scalar arguments. If it depends

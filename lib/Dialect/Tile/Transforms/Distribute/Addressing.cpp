@@ -4,16 +4,11 @@
 #include "Dialect/Tile/Analysis/Contiguity.h"
 #include "Dialect/Tile/Analysis/IndexFacts.h"
 #include "Dialect/Tile/Analysis/SharedLayout.h"
+#include "Dialect/Tile/Transforms/HostValues.h"
 
 using namespace mlir;
 
 namespace weft::tile {
-
-Int getOnDevice(Distributor &state, const Expr &value) {
-  if (std::optional<int64_t> constant = value.getConstant())
-    return *constant;
-  return {state.builder, HostValueOp::create(state.builder, value.str())};
-}
 
 Window resolveWindow(Distributor &state, Value memory) {
   auto type = cast<MemRefType>(memory.getType());
@@ -24,8 +19,8 @@ Window resolveWindow(Distributor &state, Value memory) {
   if (!view) {
     Window window{memory, Ints(type.getRank()), {}};
     for (int64_t dim : llvm::seq(type.getRank()))
-      window.extents.push_back(
-          getOnDevice(state, getExtentExpr(cast<BlockArgument>(memory), dim)));
+      window.extents.push_back(getOnDevice(
+          state.builder, getExtentExpr(cast<BlockArgument>(memory), dim)));
     return window;
   }
 
@@ -92,7 +87,7 @@ Int EdgeMasks::get(const Coord &step) const {
 Int RunOffsets::getOrigin() const {
   return state.target.isCuda()
              ? 0
-             : getOnDevice(state, getBindingOffset(root) / width);
+             : getOnDevice(state.builder, getBindingOffset(root) / width);
 }
 
 Int RunOffsets::get(int64_t rootDim, const Int &coordinate) const {
@@ -112,7 +107,7 @@ Int RunOffsets::get(int64_t rootDim, const Int &coordinate) const {
     if (width > 1 && rootDim == runDim && &mode == &modes.front())
       offset = offset + shiftRightSigned(digit, llvm::Log2_64(width));
     else if (!digit.is(0))
-      offset = offset + digit * getOnDevice(state, stride / width);
+      offset = offset + digit * getOnDevice(state.builder, stride / width);
   }
   return offset;
 }
@@ -124,7 +119,7 @@ Int rebaseForAccess(Distributor &state, BlockArgument root, const Int &address,
       bytes <=
           std::max(getElementBytes(root.getType()), getKnownAlignment(root)))
     return address;
-  return address + getOnDevice(state, getBindingOffset(root));
+  return address + getOnDevice(state.builder, getBindingOffset(root));
 }
 
 GlobalAddresses::GlobalAddresses(Distributor &state, Value memory,

@@ -3,13 +3,10 @@
 #ifndef WEFT_LIB_DIALECT_TILE_TRANSFORMS_DISTRIBUTE_ADDRESSING_H
 #define WEFT_LIB_DIALECT_TILE_TRANSFORMS_DISTRIBUTE_ADDRESSING_H
 
-#include "Bundle/Expr.h"
 #include "Dialect/Tile/Transforms/Distribute/Distributor.h"
 #include "Layout/TileAccess.h"
 
 namespace weft::tile {
-
-Int getOnDevice(Distributor &state, const Expr &value);
 
 /// A memref with its views worked out. Numbers are of type `index`.
 struct Window {

@@ -62,7 +62,8 @@ mlir::LogicalResult distribute(Distributor &state, RedistributeOp op);
 /// The sums of a product that no matrix instruction computes, from operands
 /// whose dead slots are zero.
 Elements multiplyByFmas(Distributor &state, MmaOp op,
-                        const MmaDistributions &tiles, Elements a, Elements b);
+                        const MmaDistributions &tiles, const Elements &a,
+                        const Elements &b);
 
 /// Converts narrow integers that still lie in their words to 16-bit floats, two
 /// at a time. Returns false, and does nothing, for any other op.

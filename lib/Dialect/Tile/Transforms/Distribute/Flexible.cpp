@@ -8,6 +8,7 @@
 #include "Dialect/Tile/Analysis/Arguments.h"
 #include "Dialect/Tile/Analysis/Contiguity.h"
 #include "Dialect/Tile/Transforms/Distribute/ThreadAccess.h"
+#include "Dialect/Tile/Transforms/HostValues.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -48,7 +49,7 @@ private:
   };
 
   Int holds(const Expr &condition) {
-    return equal(getOnDevice(state, condition), 1);
+    return equal(getOnDevice(state.builder, condition), 1);
   }
   Expr getStride(int64_t rootDim) const;
   Expr getRowsAligned() const;

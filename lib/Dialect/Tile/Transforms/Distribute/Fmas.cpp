@@ -168,7 +168,8 @@ static SmallVector<Term> listTerms(const MmaDistributions &tiles, int64_t depth,
 }
 
 Elements multiplyByFmas(Distributor &state, MmaOp op,
-                        const MmaDistributions &tiles, Elements a, Elements b) {
+                        const MmaDistributions &tiles, const Elements &a,
+                        const Elements &b) {
   ImplicitLocOpBuilder &builder = state.builder;
   Type type = op.getType().getElementType();
   Issue issue = chooseIssue(op, tiles, state.target);
