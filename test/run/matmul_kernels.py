@@ -103,6 +103,8 @@ class Matmul:
         return result
 
 
+# On Hopper it takes wgmma if b is contiguous along K, and otherwise mma.sync.
+INT8 = Matmul(64, 64, 64, "i8", "i32", "i32")
 # Each keeps wgmma on Hopper.
 GROUP_SHAPES = [
     Matmul(64, 64, 32),
@@ -122,6 +124,7 @@ GROUP_SHAPES = [
     Matmul(128, 256, 64, "bf16", out_type="bf16", bias_relu=True),
     Matmul(swizzle="0, 0, 0, bytes"),
     Matmul(swizzle="1, 4, 3, bytes"),
+    INT8,
 ]
 # These fit no wgmma, and use mma.sync.
 WARP_SHAPES = [
@@ -130,7 +133,6 @@ WARP_SHAPES = [
     Matmul(96, 96, 32, out_type="f16", bias_relu=True),
     Matmul(3, 5, 7),
     Matmul(64, 64, 32, sum_type="f16", out_type="f16"),
-    Matmul(64, 64, 64, "i8", "i32", "i32"),
 ]
 FMA_SHAPES = [
     Matmul(64, 64, 16, "f32"),

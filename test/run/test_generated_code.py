@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 from harness import EXAMPLES, assemble, compile_to, report
-from matmul_kernels import FMA_SHAPES, GROUP_SHAPES, WARP_SHAPES, Matmul
+from matmul_kernels import FMA_SHAPES, GROUP_SHAPES, INT8, WARP_SHAPES, Matmul
 
 needs_ptxas = pytest.mark.skipif(not shutil.which("ptxas"), reason="needs ptxas")
 needs_spirv_val = pytest.mark.skipif(not shutil.which("spirv-val"), reason="needs spirv-val")
@@ -52,7 +52,7 @@ def test_variations_keep_wgmma_and_tma(kernel):
 
 
 @needs_ptxas
-@pytest.mark.parametrize("kernel", [*GROUP_SHAPES[::3], *WARP_SHAPES], ids=str)
+@pytest.mark.parametrize("kernel", [*GROUP_SHAPES[::3], *WARP_SHAPES, INT8], ids=str)
 def test_variations_keep_mma_sync(kernel):
     ptx, log = assemble(kernel.text(), "sm_89")
     assert_clean(log)
