@@ -3,9 +3,9 @@
 import math
 from typing import Any
 
-from .._dtypes import DType, f32, f64, i32, index
+from .._dtypes import DType, f32, f64, i32, index, u32
 from .._frontend.array import Array
-from .._frontend.language import arange, cdiv, clamp, maximum, minimum, tiles, where
+from .._frontend.language import arange, cdiv, clamp, minimum, tiles, where
 from .._frontend.language import zeros as zero_tile
 from .._frontend.tile import Tile
 from .._kernel import kernel
@@ -15,7 +15,8 @@ from ._matmul_tiles import TileSizes
 # The codes or plain elements, the scales, the zeros and the permutation.
 _Weight = tuple[Array, Array | None, Array | None, Array | None]
 _WEIGHT_PARAMETERS = ("b", "scales", "zeros", "permutation")
-_MOST_SCANNED = 16
+# A scan of this many experts repays its time on any tile, and of this many on a full one.
+_FEW_EXPERTS, _MANY_EXPERTS = 16, 256
 _Position = tuple[Any, ...]
 
 
@@ -116,14 +117,18 @@ def _first_row(ends: Array, expert: Any, rows: Tile) -> Tile:
 
 def _scan_slots(ends: Array, slot: Tile, rows: Tile, BM: int) -> tuple[Tile, Tile]:
     """The expert that has `slot`, and its first slot, if each has one for each of its row tiles."""
-    expert: Any = 0
-    first: Any = 0
-    reached: Any = 0
+    # Every tile repeats this, so it is in 32 bits, as `ends` is.
+    limit = minimum(rows, 2**31 - 1).to(i32)
+    wanted = minimum(slot, 2**31 - 1).to(u32)
+    start = zero_tile((), i32)
+    expert = first = reached = zero_tile((), u32)
     for e in range(ends.shape[0]):
-        reached += cdiv(maximum(_first_row(ends, e + 1, rows) - _first_row(ends, e, rows), 0), BM)
-        expert = where(reached <= slot, e + 1, expert)
-        first = where(reached <= slot, reached, first)
-    return expert, first
+        end = clamp(ends.load((e,), ()), start, limit)
+        reached += ((end - start).to(u32) + (BM - 1)) // BM
+        start = end
+        expert += where(reached <= wanted, 1, 0).to(u32)
+        first = where(reached <= wanted, reached, first)
+    return expert.to(index), first.to(index)
 
 
 def _search_slots(ends: Array, slot: Tile, rows: Tile, BM: int) -> tuple[Tile, Tile]:
@@ -164,7 +169,7 @@ def grouped_matmul(
 
     for slot, n in tiles((rows // BM + E + 1, N), (1, BN)):
         # A scan leaves no idle slots among the others, to unbalance the blocks.
-        if E <= _MOST_SCANNED:
+        if E <= _FEW_EXPERTS or (E <= _MANY_EXPERTS and 2 * rows >= E * BM):
             expert, first = _scan_slots(ends, slot, rows, BM)
         else:
             expert, first = _search_slots(ends, slot, rows, BM)
