@@ -80,11 +80,22 @@ static LogicalResult checkType(Operation *op, Type type, const Target &target) {
 /// Passes vouch for these; in the source they would be taken on trust.
 static LogicalResult checkAnnotations(Operation *op) {
   for (StringRef name : std::initializer_list<StringRef>{
-           kGridAttr, kSharedBytesAttr, kWalkAttr, kSlicesAttr, kInBoundsAttr,
-           "offset", "partial"})
+           kGridAttr, kSharedBytesAttr, kClusterAttr, kStartsEarlyAttr,
+           kWalkAttr, kSlicesAttr, kInBoundsAttr, "offset", "partial"})
     if (op->hasAttr(name))
       return emitError(op->getLoc())
              << "only the compiler may set '" << name << "'";
+  return success();
+}
+
+static LogicalResult checkArgumentAnnotations(KernelOp kernel) {
+  for (unsigned number : llvm::seq(kernel.getNumArguments()))
+    for (StringRef name :
+         {kExtentsAttr, kCallerBitsAttr, kWorkspaceAttr, kLogAttr})
+      if (kernel.getArgAttr(number, name))
+        return emitError(kernel.getLoc())
+               << "only the compiler may set '" << name << "', which argument "
+               << number << " has";
   return success();
 }
 
@@ -185,6 +196,7 @@ struct NormalizePass : impl::TileNormalizeBase<NormalizePass> {
     KernelOp kernel = getOperation();
     FailureOr<Target> target = getTarget(kernel);
     if (failed(target) || failed(checkAnnotations(kernel)) ||
+        failed(checkArgumentAnnotations(kernel)) ||
         kernel.getBody()
             ->walk<WalkOrder::PreOrder>(
                 [&](Operation *op) { return WalkResult(checkOp(op, *target)); })
