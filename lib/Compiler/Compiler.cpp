@@ -154,7 +154,7 @@ FailureOr<Entry> Compilation::describe(Operation *op) {
              module.lookupSymbol<KernelOp>(step.signature.name), target))
       plan->signature.requirements.push_back(
           {step.translate(condition), message});
-  return Entry{op->getLoc(), plan->signature, *plan};
+  return Entry{op->getLoc(), plan->signature, plan};
 }
 
 LogicalResult Compilation::findCandidates(ModuleOp module) {

@@ -66,7 +66,7 @@ WeftStatus guard(std::initializer_list<Required> required, Body body) noexcept {
 /// Runs `make`, and hands its object to the caller; or null, if it fails.
 template <typename Handle, typename Make>
 WeftStatus create(Handle **out, std::initializer_list<Required> required,
-                  Make make) noexcept {
+                  Make make) {
   if (out)
     *out = nullptr;
   return guard(required, [&]() -> Status {
