@@ -28,7 +28,7 @@ def record(part, group, times, gpu="Ü <1>"):
 def test_results_merge_into_a_summary_and_a_plot(tmp_path):
     run = draw(tmp_path, record("rows", "slow", [5]), record("matmul", "a & b", [1, 4]))
     assert run.stdout.splitlines()[1:] == [
-        " 2.00x  a & b, against Base; worst 1.00; goal 1.50 met; 4.00 of Peer",
+        " 2.00x  a & b, against Base; worst 1.00; goal 1.50 met; 1 of 2 under it; 4.00 of Peer",
         " 0.80x  slow, against Base; goal 1.50 MISSED; 1.60 of Peer",
     ]
     texts = {element.text for element in ElementTree.parse(tmp_path / "out" / "hopper.svg").iter()}

@@ -43,7 +43,8 @@ TARGETS = [*NVIDIA_TARGETS, MALI]
 
 
 def call(*words):
-    result = subprocess.run(list(map(str, words)), capture_output=True, text=True, timeout=300)
+    # The limit is for hangs: lavapipe takes minutes over the largest products.
+    result = subprocess.run(list(map(str, words)), capture_output=True, text=True, timeout=1200)
     assert result.returncode == 0, result.stderr
     return result.stdout + result.stderr
 

@@ -139,3 +139,10 @@ FMA_SHAPES = [
     Matmul(24, 40, 6, "f32", bias_relu=True),
     Matmul(32, 32, 8, "f32", transposed="b", computed="a"),
 ]
+# Lavapipe takes seconds to compile a large tile of narrow sums or bytes.
+MALI_SHAPES = [
+    *(shape for shape in WARP_SHAPES if shape.sum_type == "f32"),
+    Matmul(32, 32, 16, sum_type="f16", out_type="f16"),
+    Matmul(32, 32, 32, "i8", "i32", "i32"),
+    *FMA_SHAPES,
+]

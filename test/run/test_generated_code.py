@@ -5,7 +5,7 @@ import re
 import shutil
 
 import pytest
-from harness import EXAMPLES, assemble, compile_to, report
+from harness import EXAMPLES, assemble, call, compile_to, report
 from matmul_kernels import FMA_SHAPES, GROUP_SHAPES, INT8, WARP_SHAPES, Matmul
 
 needs_ptxas = pytest.mark.skipif(not shutil.which("ptxas"), reason="needs ptxas")
@@ -20,7 +20,8 @@ def assert_clean(log):
 
 
 def count_variants(kernel, target):
-    return compile_to(kernel, target, "--report").count(", variant: ")
+    passes = [f"--tile-attach-target=target={target}", "--tile-normalize"]
+    return call("weft-opt", kernel, *passes, "--tile-legalize-contiguity").count("tile.kernel @")
 
 
 def conflicts(text):

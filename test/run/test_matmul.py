@@ -15,7 +15,7 @@ from harness import (
     small_integers,
 )
 from mali_tools import build_bundle, record_of_passing
-from matmul_kernels import FMA_SHAPES, GROUP_SHAPES, INT8, WARP_SHAPES, Matmul
+from matmul_kernels import FMA_SHAPES, GROUP_SHAPES, MALI_SHAPES, WARP_SHAPES, Matmul
 
 # M, N, K. Those that are multiples of 8 take the aligned variants.
 SIZES = [
@@ -119,7 +119,7 @@ def test_variations(target, kernel, size, orders):
 
 
 @pytest.mark.vulkan
-@pytest.mark.parametrize("kernel", [*WARP_SHAPES, INT8, *FMA_SHAPES], ids=str)
+@pytest.mark.parametrize("kernel", MALI_SHAPES, ids=str)
 @pytest.mark.parametrize("size", [(80, 112, 48), (35, 21, 19)], ids=str)
 def test_variations_on_mali(kernel, size):
     kernel.check("mali-g610", *size)

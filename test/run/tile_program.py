@@ -1,14 +1,29 @@
 """Writes a kernel op by op, and works out each result with NumPy alongside."""
 
 import itertools
+import re
+import subprocess
 from dataclasses import dataclass
 
 import numpy as np
 import pytest
 from harness import DTYPES, TARGETS, Out, assert_equal, poisoned, run
 
+
+def vulkan_subgroup_size():
+    """Mali's, if there is no device to ask."""
+    command = ["weft-profile", "--device", "vulkan"]
+    text = subprocess.run(command, capture_output=True, text=True, check=False).stdout
+    found = re.search(r"\+subgroup_size=(\d+)", text)
+    return int(found[1]) if found else 16
+
+
 # Shuffles as NVIDIA has them, on a device that is always there.
-SHUFFLING = pytest.param("mali-g610+cheap_shuffles=1", marks=pytest.mark.vulkan, id="shuffling")
+SHUFFLING = pytest.param(
+    f"mali-g610+cheap_shuffles=1+subgroup_size={vulkan_subgroup_size()}",
+    marks=pytest.mark.vulkan,
+    id="shuffling",
+)
 every_target = pytest.mark.parametrize("target", [*TARGETS, SHUFFLING])
 
 
