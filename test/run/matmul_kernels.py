@@ -105,6 +105,8 @@ class Matmul:
 
 # On Hopper it takes wgmma if b is contiguous along K, and otherwise mma.sync.
 INT8 = Matmul(64, 64, 64, "i8", "i32", "i32")
+# Both operands reach the product through registers.
+UNSTAGED = Matmul(transposed="ab", computed="ab")
 # Each keeps wgmma on Hopper.
 GROUP_SHAPES = [
     Matmul(64, 64, 32),
@@ -120,7 +122,7 @@ GROUP_SHAPES = [
     Matmul(type_="bf16", transposed="b"),
     Matmul(computed="a"),
     Matmul(computed="b"),
-    Matmul(transposed="ab", computed="ab"),
+    UNSTAGED,
     Matmul(128, 256, 64, "bf16", out_type="bf16", bias_relu=True),
     Matmul(swizzle="0, 0, 0, bytes"),
     Matmul(swizzle="1, 4, 3, bytes"),

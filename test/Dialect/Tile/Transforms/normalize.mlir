@@ -110,3 +110,33 @@ tile.kernel @f(%x: memref<?xf32>, %dim: index) {
 
 // expected-error @+1 {{only the compiler may set 'tile.grid'}}
 tile.kernel @f() attributes {tile.grid = ["7", "1", "1"]} {}
+
+// -----
+
+// expected-error @+1 {{only the compiler may set 'tile.cluster'}}
+tile.kernel @f() attributes {tile.cluster = "2"} {}
+
+// -----
+
+// expected-error @+1 {{only the compiler may set 'tile.starts_early'}}
+tile.kernel @f() attributes {tile.starts_early} {}
+
+// -----
+
+// expected-error @+1 {{only the compiler may set 'tile.extents', which argument 1 has}}
+tile.kernel @f(%n: index, %x: memref<?xf32> {tile.extents = ["4"]}) {}
+
+// -----
+
+// expected-error @+1 {{only the compiler may set 'tile.caller_bits'}}
+tile.kernel @f(%x: memref<?xf32> {tile.caller_bits = 8}) {}
+
+// -----
+
+// expected-error @+1 {{only the compiler may set 'tile.workspace'}}
+tile.kernel @f(%x: memref<4xf32> {tile.workspace = true}) {}
+
+// -----
+
+// expected-error @+1 {{only the compiler may set 'tile.log'}}
+tile.kernel @f(%x: memref<4xi32> {tile.log = []}) {}

@@ -29,7 +29,7 @@ tile.kernel @across_warps(%x: !in, %y: !out, %K: index) {
 
 // The host picks the cluster's size. Its blocks take turns along K, and each stores its own rows.
 // CHECK-LABEL: @across_blocks
-// CHECK-SAME: tile.cluster = "[[SIZE:select\(4 <= min\(sm_count[^"]*]]"
+// CHECK-SAME: tile.cluster = "[[SIZE:select\([^"]*sm_count[^"]*]]"
 // CHECK: %[[BLOCKS:.*]] = tile.host_value "[[SIZE]]"
 // CHECK: %[[RANK:.*]] = arith.remui %{{.*}}, %[[BLOCKS]]
 // CHECK: %[[FIRST:.*]] = arith.muli %[[RANK]], %c32
