@@ -79,7 +79,8 @@ def cover_rows(tiles: list[TileSizes], rows: int) -> TileSizes:
 
 
 def _fills(tile: TileSizes, rows: int, columns: int, sm_count: int) -> bool:
-    return 4 * cdiv(rows, tile[0]) * cdiv(columns, tile[1]) >= 3 * sm_count
+    blocks: int = cdiv(rows, tile[0]) * cdiv(columns, tile[1])
+    return 4 * blocks >= 3 * sm_count
 
 
 def fill_device(tiles: list[TileSizes], rows: int, columns: int, sm_count: int) -> TileSizes:
