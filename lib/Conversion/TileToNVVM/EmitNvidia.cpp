@@ -1,5 +1,6 @@
 // From the LLVM dialect to PTX, through LLVM's NVPTX back end.
 
+#include "Conversion/TileToNVVM/PtxRepairs.h"
 #include "Conversion/TileToNVVM/TileToNVVM.h"
 
 #include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
@@ -86,7 +87,10 @@ LogicalResult emitNvidia(ModuleOp lowered, const Target &target,
     return emitError(lowered.getLoc(), "this build of LLVM can't emit PTX");
   else
     passes.run(*module);
-  launch.code = text.str();
+  constexpr int64_t kHopper = 90;
+  launch.code = code == NvidiaCode::Ptx && target.computeCapability >= kHopper
+                    ? guardDifferences(text)
+                    : text.str().str();
   return success();
 }
 

@@ -2,6 +2,7 @@
 
 #include "Conversion/TileToNVVM/KernelLowering.h"
 #include "Dialect/Tile/Analysis/BulkCopies.h"
+#include "Dialect/Tile/Transforms/Producers.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
 
@@ -164,6 +165,11 @@ LogicalResult lower(KernelLowering &state, PipeReleaseOp op) {
   Int held = ring.read(ring.cursor.held);
   Int oldest = ring.read(ring.cursor.oldest);
   Int releases = less(op.getKeep(), held);
+  if (op->hasAttr(kFenceAttr))
+    NVVM::FenceProxyOp::create(
+        builder, NVVM::ProxyKind::async_shared,
+        NVVM::SharedSpaceAttr::get(op.getContext(),
+                                   NVVM::SharedSpace::shared_cta));
   // One lane speaks for the warp, once all its lanes have read the stage.
   NVVM::SyncWarpOp::create(builder, state.getI32(-1));
   Int lane = state.getThreadId() % kWarpThreads;

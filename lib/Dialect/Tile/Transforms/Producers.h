@@ -7,6 +7,10 @@
 
 namespace weft::tile {
 
+/// On a `tile.pipe_release`: threads read the stage themselves, and only a
+/// fence orders that before the copy engine's next write.
+inline constexpr llvm::StringLiteral kFenceAttr = "fence";
+
 /// Copies that fill the stages of one pipe together.
 struct Feed {
   llvm::SmallVector<CopyOp> copies;

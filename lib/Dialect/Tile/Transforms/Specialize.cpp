@@ -114,6 +114,21 @@ static bool isIssuedInParts(GroupMmaOp mma) {
          getShapeOf(mma.getA().getType())[1] > mma.getPlan().getShape()[2];
 }
 
+/// Whether threads may still be reading a stage when they release it. What goes
+/// into a product that has been waited for has certainly arrived.
+static bool mayHaveReadsInFlight(const Feed &feed) {
+  auto endsInProduct = [&](Operation *op) {
+    while (op->hasOneUse() && op->getNumRegions() == 0 && !isa<GroupMmaOp>(op))
+      op = *op->user_begin();
+    return op == feed.lastReader && isa<GroupMmaOp>(op);
+  };
+  return llvm::any_of(feed.buffers, [&](AllocOp buffer) {
+    return llvm::any_of(getBufferUsers(buffer), [&](Operation *user) {
+      return isa<LoadOp>(user) && !endsInProduct(user);
+    });
+  });
+}
+
 /// If the feed's loop only accumulates one product, waits for that product an
 /// iteration late, so that the next starts before it ends.
 static bool overlapProducts(const Feed &feed, MmaWaitOp wait) {
@@ -181,6 +196,10 @@ static void consumeStage(const Feed &feed) {
                                         : feed.lastReader);
     PipeReleaseOp::create(builder, feed.pipe, 0);
   }
+  if (mayHaveReadsInFlight(feed))
+    for (Operation *user : feed.pipe.getUsers())
+      if (isa<PipeReleaseOp>(user))
+        user->setAttr(kFenceAttr, builder.getUnitAttr());
   for (CopyOp copy : feed.copies)
     copy.erase();
 }
