@@ -34,6 +34,7 @@ inline constexpr unsigned kHostAllocDeviceMap = 2;
 inline constexpr int kCaptureModeRelaxed = 2;
 inline constexpr int kPoolReleaseThreshold = 4;
 inline constexpr int kL2Promotion128Bytes = 2;
+inline constexpr int kL2Promotion256Bytes = 3;
 
 inline constexpr int kLaunchClusterDimension = 4;
 inline constexpr int kLaunchProgrammaticSerialization = 6;

@@ -148,6 +148,11 @@ Status LaunchEncoder::add(const TensorMapParameter &map) {
     return status;
   static constexpr std::array<uint32_t, kMaxTensorMapRank> kSteps = {1, 1, 1, 1,
                                                                      1};
+  // Fetching two lines at a time suits DRAM, unless rows straddle the pairs.
+  constexpr uint64_t kPairBytes = 256;
+  bool fetchesPairs =
+      geometry.address % kPairBytes == 0 &&
+      (map.strides.empty() || geometry.strides[0] % kPairBytes == 0);
   cu::TensorMap &encoded = maps[mapCount++];
   pointers[count++] = &encoded;
   int code = device.driver.tensorMapEncodeTiled(
@@ -155,7 +160,8 @@ Status LaunchEncoder::add(const TensorMapParameter &map) {
       std::bit_cast<void *>(static_cast<uintptr_t>(geometry.address)),
       geometry.extents.data(), geometry.strides.data(), map.box.data(),
       kSteps.data(), /*interleave=*/0, getTensorMapSwizzle(map.swizzleBytes),
-      cu::kL2Promotion128Bytes, /*fillWithNan=*/0);
+      fetchesPairs ? cu::kL2Promotion256Bytes : cu::kL2Promotion128Bytes,
+      /*fillWithNan=*/0);
   if (code == 0)
     return {};
   auto format = [](const auto &all, size_t size) {
