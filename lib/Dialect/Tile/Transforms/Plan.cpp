@@ -151,11 +151,15 @@ struct PlanPass : impl::TilePlanBase<PlanPass> {
       return;
     kernel->setAttr(kResidentsAttr, Builder(kernel).getI64IntegerAttr(2));
     int64_t words = getTileWords(mma.getType());
-    // A group's instructions keep a whole left operand that is in registers.
-    int64_t leftWords =
-        instruction->readsShared() && !mma.getA().getDefiningOp<LoadOp>()
-            ? getTileWords(mma.getA().getType()) / threads
-            : 0;
+    // A group keeps the whole of a computed operand, and what that is made
+    // from.
+    int64_t leftWords = 0;
+    if (instruction->readsShared() && !mma.getA().getDefiningOp<LoadOp>()) {
+      int64_t bytes = getTileBytes(mma.getA().getType());
+      for (LoadOp load : listLeaves(mma.getA()))
+        bytes += getTileBytes(load.getType());
+      leftWords = llvm::divideCeilSigned(bytes, 4 * threads);
+    }
     if (kWantedStages * operandBytes +
                 4 * words * getDepthUnits(mma.getPlanAttr()) +
                 kReservedSharedBytes >
