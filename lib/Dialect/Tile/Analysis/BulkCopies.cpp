@@ -4,6 +4,7 @@
 #include "Dialect/Tile/Analysis/Distributions.h"
 #include "Dialect/Tile/Analysis/Memory.h"
 #include "Dialect/Tile/Analysis/SharedLayout.h"
+#include "Dialect/Tile/IR/Pins.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Transforms/RegionUtils.h"
@@ -138,7 +139,7 @@ SmallVector<CopyOp> getBulkLoads(KernelOp kernel, const Target &target) {
   // repay.
   SmallVector<CopyOp> copies;
   auto threads = kernel->getAttrOfType<IntegerAttr>(kThreadsAttr);
-  if (!target.bulkCopies || !threads ||
+  if (!target.bulkCopies || !threads || kernel->hasAttr(kReusesBuffersAttr) ||
       threads.getInt() + kProducerThreads > target.maxThreads ||
       !kernel.getBody()->getOps<RolesOp>().empty() ||
       !(holds<GroupMmaOp>(kernel) || kernel->hasAttr(kResidentsAttr)))

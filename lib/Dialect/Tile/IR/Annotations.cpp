@@ -63,8 +63,9 @@ LogicalResult TileDialect::verifyOperationAttribute(Operation *op,
           .Case("tile.target", {isa<ModuleOp>(op), "a description on a module"})
           .Cases({kGuardAttr, kDescriptionAttr, kVariantOfAttr, kClusterAttr},
                  {onKernel && isa<StringAttr>(value), "a string on a kernel"})
-          .Cases({kStartsEarlyAttr, kResidentsEstimatedAttr},
-                 {onKernel, "a mark on a kernel"})
+          .Cases(
+              {kStartsEarlyAttr, kResidentsEstimatedAttr, kReusesBuffersAttr},
+              {onKernel, "a mark on a kernel"})
           .Cases(
               {kThreadsAttr, kSplitsAttr, kResidentsAttr},
               {onKernel && isPositive(value), "a positive integer on a kernel"})

@@ -1,4 +1,5 @@
-// Attributes of a kernel that concern its pins, beside those of Annotations.h.
+// Attributes of a kernel that concern its pins and its plan, beside those of
+// Annotations.h.
 
 #ifndef WEFT_LIB_DIALECT_TILE_IR_PINS_H
 #define WEFT_LIB_DIALECT_TILE_IR_PINS_H
@@ -17,6 +18,9 @@ inline constexpr llvm::StringLiteral kTilesInFlightAttr =
 /// The count of resident blocks is no pin, but the plan's estimate.
 inline constexpr llvm::StringLiteral kResidentsEstimatedAttr =
     "tile.residents_estimated";
+/// The operands' buffers fit only by taking turns, so no producer may fill them
+/// early.
+inline constexpr llvm::StringLiteral kReusesBuffersAttr = "tile.reuses_buffers";
 
 } // namespace weft::tile
 

@@ -13,6 +13,7 @@
 #include "Dialect/Tile/Transforms/Preconditions.h"
 #include "Dialect/Tile/Transforms/SplitProducts.h"
 #include "Dialect/Tile/Transforms/Staging.h"
+#include "Dialect/Tile/Transforms/StagingSize.h"
 #include "Layout/Fragments.h"
 
 using namespace mlir;
@@ -27,42 +28,6 @@ constexpr int64_t kReservedSharedBytes = int64_t{3} * 1024;
 /// Operand stages that a result's buffers may not crowd out.
 constexpr int64_t kWantedStages = 3;
 constexpr int64_t kMaxWordsPerThread = 32;
-
-static int64_t getTileBytes(Type tile) {
-  return cast<ShapedType>(tile).getNumElements() * getElementBytes(tile);
-}
-
-/// The shared memory of one stage of the operands, and of those that are staged
-/// whole because several ops use them or they are computed.
-static std::pair<int64_t, int64_t> estimateStaging(ArrayRef<MmaOp> products) {
-  constexpr int64_t kStageAlignment = 1024;
-  llvm::MapVector<Block *, SmallVector<Type>> leaves;
-  llvm::SetVector<Value> whole;
-  for (MmaOp mma : products)
-    for (Value tile : {mma.getA(), mma.getB()}) {
-      SmallVector<LoadOp> loads = listLeaves(tile);
-      for (LoadOp load : loads)
-        leaves[mma->getBlock()].push_back(load.getType());
-      if (isa_and_present<LoadOp, GatherOp>(tile.getDefiningOp())
-              ? loads.empty()
-              : tile == mma.getB())
-        whole.insert(tile);
-    }
-  auto countBytes = [](TypeRange tiles) {
-    return llvm::sum_of(llvm::map_range(tiles,
-                                        [](Type tile) {
-                                          return llvm::alignTo(
-                                              getTileBytes(tile),
-                                              kStageAlignment);
-                                        }),
-                        int64_t{0});
-  };
-  // Loops that load alike share their stages.
-  llvm::DenseSet<ArrayRef<Type>> distinct(llvm::from_range,
-                                          llvm::make_second_range(leaves));
-  return {llvm::sum_of(llvm::map_range(distinct, countBytes), int64_t{0}),
-          countBytes(ValueRange(whole.getArrayRef()).getTypes())};
-}
 
 /// Enough threads that each has a few wide accesses of the largest tile.
 static int64_t chooseThreadsForTile(Type tile, const Target &target) {
@@ -94,9 +59,11 @@ struct PlanPass : impl::TilePlanBase<PlanPass> {
       }
       conform(mma);
     }
-    auto [operandBytes, wholeBytes] = estimateStaging(products);
-    int64_t budget = target.maxSharedBytes - kReservedSharedBytes - wholeBytes -
-                     packSharedMemory(kernel, target).bytes;
+    int64_t used =
+        kReservedSharedBytes + packSharedMemory(kernel, target).bytes;
+    auto [operandBytes, wholeBytes] =
+        chooseStaging(products, target.maxSharedBytes - used);
+    int64_t budget = target.maxSharedBytes - used - wholeBytes;
     canStage = target.sharedBanks > 0 && operandBytes <= budget;
 
     FailureOr<int64_t> threads = decideThreads(products);
@@ -124,6 +91,21 @@ struct PlanPass : impl::TilePlanBase<PlanPass> {
             getSharedLimit(kernel, target) - kReservedSharedBytes - wholeBytes -
                 packSharedMemory(kernel, target).bytes -
                 (products.size() == 1 ? kWantedStages : 2) * operandBytes);
+  }
+
+  /// A chain of products whose buffers don't all fit in `room` takes turns in
+  /// it.
+  StagingSize chooseStaging(ArrayRef<MmaOp> products, int64_t room) {
+    KernelOp kernel = getOperation();
+    StagingSize size = estimateStaging(products);
+    if (target.sharedBanks == 0 || size.stageBytes + size.wholeBytes <= room)
+      return size;
+    // The other half covers the gaps that packing leaves.
+    std::optional<int64_t> peak = estimateStagingPeak(kernel, products);
+    if (!peak || 2 * *peak > room)
+      return size;
+    kernel->setAttr(kReusesBuffersAttr, Builder(kernel).getUnitAttr());
+    return {.stageBytes = *peak};
   }
 
   void conform(MmaOp mma) {
