@@ -1,5 +1,6 @@
 """Runs a generated kernel through the tools, and says how it failed."""
 
+import os
 import re
 import shlex
 import subprocess
@@ -13,6 +14,8 @@ from .shrink import shrink
 
 TIMEOUT_SECONDS = 60
 SHRINK_SECONDS = 60
+# The CUDA driver makes one context at a time, three times as fast if each has a single channel.
+ENVIRONMENT = {"CUDA_DEVICE_MAX_CONNECTIONS": "1"}
 
 
 @dataclass(frozen=True)
@@ -37,7 +40,13 @@ def describe(status, log):
 
 def call(*words):
     try:
-        result = subprocess.run(words, capture_output=True, text=True, timeout=TIMEOUT_SECONDS)
+        result = subprocess.run(
+            words,
+            capture_output=True,
+            text=True,
+            timeout=TIMEOUT_SECONDS,
+            env=ENVIRONMENT | os.environ,
+        )
     except subprocess.TimeoutExpired:
         return Outcome("a hang", f"no result in {TIMEOUT_SECONDS} s")
     log = result.stdout + result.stderr
