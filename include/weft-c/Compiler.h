@@ -17,14 +17,11 @@ extern "C" {
 
 typedef enum WeftOutput {
   WeftOutputBundle = 0,
-  /// A bundle with signatures and guards but no code. It is quick to make, and
-  /// tells a caller which variant to ask for.
-  WeftOutputGuards = 1,
-  WeftOutputPtx = 2,
-  WeftOutputSpirv = 3,
-  WeftOutputLlvm = 4,
-  WeftOutputReflection = 5,
-  WeftOutputReport = 6,
+  WeftOutputPtx = 1,
+  WeftOutputSpirv = 2,
+  WeftOutputLlvm = 3,
+  WeftOutputReflection = 4,
+  WeftOutputReport = 5,
 } WeftOutput;
 
 typedef struct WeftCompileOptions {

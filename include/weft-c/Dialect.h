@@ -20,15 +20,10 @@ MLIR_CAPI_EXPORTED void weftRegisterPasses(void);
 // A function that builds an attribute loads the dialect if need be. Given bad
 // parameters, it emits a diagnostic at `location` and returns a null attribute.
 
-/// `#tile.swizzle<bits, base, shift, bytes or elements>`.
-MLIR_CAPI_EXPORTED MlirAttribute weftSwizzleAttrGet(MlirLocation location,
-                                                    int bits, int base,
-                                                    int shift, bool inBytes);
-MLIR_CAPI_EXPORTED bool weftAttributeIsASwizzle(MlirAttribute attribute);
-
 /// `#tile.layout` for a memref of `rank` dimensions. Dimension `i` takes the
 /// next `modeCounts[i]` sizes and strides, the fastest first; `?` is
-/// `mlirShapedTypeGetDynamicSize()`. `swizzle` may be null.
+/// `mlirShapedTypeGetDynamicSize()`. `swizzle` is null, except on shared
+/// memory.
 MLIR_CAPI_EXPORTED MlirAttribute weftLayoutAttrGet(
     MlirLocation location, intptr_t rank, const int64_t *modeCounts,
     const int64_t *sizes, const int64_t *strides, MlirAttribute swizzle);
@@ -55,17 +50,6 @@ weftInterleaveAttrPrintOrder(MlirAttribute attribute,
 MLIR_CAPI_EXPORTED MlirAttribute weftWindowAttrGet(MlirLocation location,
                                                    unsigned rank);
 MLIR_CAPI_EXPORTED bool weftAttributeIsAWindow(MlirAttribute attribute);
-
-/// `#tile.shared`, a memory space.
-MLIR_CAPI_EXPORTED MlirAttribute weftSharedAttrGet(MlirLocation location);
-MLIR_CAPI_EXPORTED bool weftAttributeIsAShared(MlirAttribute attribute);
-
-/// `#tile.distribution`, from a (thread, value) layout as `shape:stride` text.
-MLIR_CAPI_EXPORTED MlirAttribute weftDistributionAttrGet(MlirLocation location,
-                                                         MlirStringRef layout,
-                                                         intptr_t rank,
-                                                         const int64_t *shape);
-MLIR_CAPI_EXPORTED bool weftAttributeIsADistribution(MlirAttribute attribute);
 
 #ifdef __cplusplus
 }

@@ -1,5 +1,6 @@
 #include "weft-c/Compiler.h"
 
+#include "CAPI/CompileSource.h"
 #include "CAPI/Recovery.h"
 #include "Compiler/SourceFile.h"
 #include "weft/Compiler/Compiler.h"
@@ -70,9 +71,9 @@ static Result<CompileOptions> convertOptions(const WeftCompileOptions *given) {
   if (!given || given->structSize < sizeof(WeftCompileOptions))
     return makeError("the options are null, or their structSize is not set");
   // Indexed by `WeftOutput`.
-  constexpr std::array outputs = {
-      Output::Bundle, Output::Guards,     Output::Ptx,   Output::Spirv,
-      Output::Llvm,   Output::Reflection, Output::Report};
+  constexpr std::array outputs = {Output::Bundle,     Output::Ptx,
+                                  Output::Spirv,      Output::Llvm,
+                                  Output::Reflection, Output::Report};
   if (given->output >= outputs.size())
     return makeError("the output ", given->output, " is no WeftOutput");
   return CompileOptions{.target = unwrap(given->target).str(),
@@ -83,10 +84,9 @@ static Result<CompileOptions> convertOptions(const WeftCompileOptions *given) {
 
 /// Runs `work`, and sees that a failure has an error.
 static WeftCompilation
-run(const WeftCompileOptions *given,
+run(const Result<CompileOptions> &options,
     function_ref<void(Compilation &, const CompileOptions &)> work) {
   auto *compilation = new Compilation;
-  Result<CompileOptions> options = convertOptions(given);
   Status status = options ? runRecovering([&] { work(*compilation, *options); })
                           : options.error();
   if (!status) {
@@ -105,7 +105,8 @@ WeftCompilation weftCompileModule(MlirModule module,
                                   const WeftCompileOptions *options) {
   // Outside the work, so that it is removed after a crash too.
   std::optional<ScopedDiagnosticHandler> handler;
-  return run(options, [&](Compilation &result, const CompileOptions &parsed) {
+  return run(convertOptions(options), [&](Compilation &result,
+                                          const CompileOptions &parsed) {
     if (!module.ptr)
       return result.addError("the module is null");
     MLIRContext *context = unwrap(module).getContext();
@@ -118,8 +119,8 @@ WeftCompilation weftCompileModule(MlirModule module,
   });
 }
 
-WeftCompilation weftCompileSource(MlirStringRef source, MlirStringRef name,
-                                  const WeftCompileOptions *options) {
+WeftCompilation weft::compileSource(MlirStringRef source, MlirStringRef name,
+                                    const Result<CompileOptions> &options) {
   return run(options, [&](Compilation &result, const CompileOptions &parsed) {
     DialectRegistry registry;
     registerDialects(registry);
@@ -132,6 +133,11 @@ WeftCompilation weftCompileSource(MlirStringRef source, MlirStringRef name,
             parseModule(unwrap(source), unwrap(name), sources, context))
       result.compile(*module, parsed);
   });
+}
+
+WeftCompilation weftCompileSource(MlirStringRef source, MlirStringRef name,
+                                  const WeftCompileOptions *options) {
+  return compileSource(source, name, convertOptions(options));
 }
 
 void weftCompilationDestroy(WeftCompilation compilation) {

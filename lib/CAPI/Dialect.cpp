@@ -1,5 +1,6 @@
 #include "weft-c/Dialect.h"
 
+#include "weft-c/Experimental.h"
 #include "weft/Compiler/Compiler.h"
 #include "weft/Dialect/Tile/IR/TileDialect.h"
 

@@ -24,11 +24,6 @@ using namespace weft::tile;
 
 namespace weft {
 
-/// Before the placements of a call that only the general variant takes.
-/// Python's launcher asks for such a variant; a program's is just the general
-/// one.
-constexpr StringLiteral kFitPrefix = "fit:";
-
 static bool isRawCode(Output output) {
   return output != Output::Bundle && output != Output::Guards &&
          output != Output::Report;
@@ -167,10 +162,9 @@ LogicalResult Compilation::findCandidates(ModuleOp module) {
       })))
     return failure();
   for (KernelOp code : module.getOps<KernelOp>()) {
-    if (StringRef placements = options.variant;
-        !hasPrograms && placements.consume_front(kFitPrefix) &&
+    if (!hasPrograms && !options.placements.empty() &&
         code->getAttrOfType<StringAttr>(kDescriptionAttr) == "general" &&
-        failed(fitVariant(code, placements, target)))
+        failed(fitVariant(code, options.placements, target)))
       return failure();
     auto getText = [&](StringRef name) {
       return code->getAttrOfType<StringAttr>(name).str();
@@ -191,8 +185,6 @@ FailureOr<SmallVector<size_t>> Compilation::selectVariants(const Entry &entry,
   StringRef wanted = options.variant;
   if (wanted.empty() && !isRawCode(options.output))
     return SmallVector<size_t>(llvm::to_vector(llvm::seq(count)));
-  if (wanted.starts_with(kFitPrefix))
-    wanted = "general";
   size_t number = wanted == "fastest" ? 0 : count - 1;
   if (!llvm::is_contained<StringRef>({"", "general", "fastest"}, wanted) &&
       (wanted.getAsInteger(10, number) || number >= count))

@@ -1,8 +1,8 @@
 // The compiler, and the tools that share its one copy.
 
-#include "weft-c/Compiler.h"
-
 #include "Bindings.h"
+
+#include "CAPI/CompileSource.h"
 
 #include "llvm-c/Core.h"
 
@@ -27,16 +27,16 @@ static MlirStringRef borrow(const std::string &text) {
 }
 
 static nb::tuple compile(const nb::bytes &source, const std::string &name,
-                         const std::string &target, uint32_t output,
-                         const std::string &kernel,
-                         const std::string &variant) {
-  WeftCompileOptions options{sizeof options, borrow(target), output,
-                             borrow(kernel), borrow(variant)};
+                         const std::string &target, uint8_t output,
+                         const std::string &kernel, const std::string &variant,
+                         const std::string &placements) {
+  CompileOptions options{target, static_cast<Output>(output), kernel, variant,
+                         placements};
   MlirStringRef text{source.c_str(), source.size()};
   WeftCompilation compilation;
   {
     nb::gil_scoped_release release;
-    compilation = weftCompileSource(text, borrow(name), &options);
+    compilation = compileSource(text, borrow(name), options);
   }
   auto destroy = [](void *ptr) { weftCompilationDestroy({ptr}); };
   std::unique_ptr<void, decltype(destroy)> owner(compilation.ptr);

@@ -87,7 +87,7 @@ runtime::Program *Executable::getFitted(const ExprInputs &inputs) {
   std::string placements = describePlacements(inputs.arguments);
   auto found = fitted.find(placements);
   if (found == fitted.end()) {
-    nb::object bundle = compileVariant(toText("fit:" + placements));
+    nb::object bundle = compileVariant(toText(placements));
     std::shared_ptr<runtime::Program> program;
     if (!bundle.is_none())
       program = take(runtime::Program::load(device->gpu,

@@ -16,7 +16,7 @@ namespace weft::python {
 class Executable {
 public:
   /// `compileVariant(n)` returns a bundle that holds only variant `n`. Given
-  /// `fit:` and a call's placements, it returns one that suits just those, or
+  /// a call's placements instead, it returns one that suits just those, or
   /// `None`.
   Executable(Device &device, const nb::bytes &guards,
              nb::object compileVariant);

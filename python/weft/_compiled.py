@@ -98,11 +98,12 @@ class CompiledKernel(_native.Launcher):
         general = functools.cache(lambda: build(Output.GUARDS, "general"))
 
         def build_variant(variant: int | str) -> bytes | None:
-            """A string asks for one that fits a call; None says that the general one is as good."""
-            is_fit = isinstance(variant, str)
-            if is_fit and build(Output.GUARDS, variant) == general():
+            """A string is a call's placements; None says that the general variant is as good."""
+            if isinstance(variant, int):
+                return build(Output.BUNDLE, variant)
+            if build(Output.GUARDS, "general", variant) == general():
                 return None
-            return build(Output.BUNDLE, variant)
+            return build(Output.BUNDLE, "general", variant)
 
         return _native.Executable(device, build(Output.GUARDS), build_variant)
 

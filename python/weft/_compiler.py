@@ -9,7 +9,7 @@ from ._errors import CompileError, CompileWarning, Location
 
 
 class Output(enum.IntEnum):
-    """The C API's `WeftOutput`."""
+    """The compiler's `weft::Output`."""
 
     BUNDLE = 0
     GUARDS = 1
@@ -30,10 +30,12 @@ class Source(NamedTuple):
     file: str = "<mlir>"
 
 
-def run(source: Source, target: str, output: Output, variant: str | int = "") -> bytes:
+def run(
+    source: Source, target: str, output: Output, variant: str | int = "", placements: str = ""
+) -> bytes:
     if not isinstance(target, str):
         raise TypeError(f"argument 'target' must be a string such as 'sm_90a', not {target!r}")
-    options = (source.file, target, int(output), source.kernel, str(variant))
+    options = (source.file, target, int(output), source.kernel, str(variant), placements)
     key = _cache.make_key(source.code, repr(options).encode())
     if (cached := _cache.load(key)) is not None:
         return cached

@@ -4,7 +4,14 @@ from typing import Any, overload
 version: str
 
 def compile(
-    source: bytes, name: str, target: str, output: int, kernel: str, variant: str, /
+    source: bytes,
+    name: str,
+    target: str,
+    output: int,
+    kernel: str,
+    variant: str,
+    placements: str,
+    /,
 ) -> tuple[bytes | None, list[tuple[int, str, int, int, str]]]: ...
 def build_identity() -> bytes: ...
 def describe_kernel(bundle: bytes, /) -> tuple[str, list[str]]: ...

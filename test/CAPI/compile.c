@@ -4,6 +4,7 @@
 
 #include "weft-c/Compiler.h"
 #include "weft-c/Dialect.h"
+#include "weft-c/Experimental.h"
 
 #include "mlir-c/BuiltinTypes.h"
 #include "mlir-c/Pass.h"

@@ -29,13 +29,13 @@ def quick_device(request):
 
 @pytest.fixture
 def compilations(monkeypatch, tmp_path):
-    """The output and variant of each run of the compiler, starting from an empty cache."""
+    """The output and the variant or placements of each compilation, from an empty cache."""
     runs = []
     compile = weft._native.compile
 
-    def record(source, file, target, output, kernel, variant):
-        runs.append((weft._compiler.Output(output).name, variant))
-        return compile(source, file, target, output, kernel, variant)
+    def record(source, file, target, output, kernel, variant, placements):
+        runs.append((weft._compiler.Output(output).name, placements or variant))
+        return compile(source, file, target, output, kernel, variant, placements)
 
     monkeypatch.setenv("WEFT_CACHE_DIR", str(tmp_path / "cache"))
     monkeypatch.setattr(weft._native, "compile", record)

@@ -109,6 +109,7 @@ def test_stable_python_names_are_the_public_ones():
 
 
 def test_stable_headers_tools_and_passes_exist():
-    assert stable("C headers") == {f"weft-c/{h.name}" for h in ROOT.glob("include/weft-c/*")}
+    headers = {f"weft-c/{header.name}" for header in ROOT.glob("include/weft-c/*")}
+    assert stable("C headers") == headers - {"weft-c/Experimental.h"}
     assert stable("Tools") == {tool.name for tool in ROOT.glob("tools/weft-*")} - {"weft-multicall"}
     assert stable("Passes") <= set(re.findall(r"`(--[\w-]+)", read("passes.md")))

@@ -139,9 +139,9 @@ def attention(
     """
     run = launch
     if _arrays.is_torch_tensor(q):
-        from . import torch
+        from . import _torch_ops
 
-        run = torch.attention
+        run = _torch_ops.attention
     result: ArrayT = run(q, k, v, kv_lengths, causal, scale, out, device)
     return result
 

@@ -238,9 +238,9 @@ def fma(a: Any, b: Any, c: Any, *, out: Any = None, device: str | None = None) -
     decides. `out` may be one of the operands, but must not otherwise overlap them.
     """
     if any(map(_arrays.is_torch_tensor, (a, b, c))):
-        from . import torch
+        from . import _torch_ops
 
-        return torch.fma(a, b, c, out, device)
+        return _torch_ops.fma(a, b, c, out, device)
     return launch(a, b, c, out, device)
 
 

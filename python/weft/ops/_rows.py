@@ -112,9 +112,9 @@ def softmax(x: ArrayT, *, out: ArrayT | None = None, device: str | None = None) 
     """
     run = launch_softmax
     if _arrays.is_torch_tensor(x):
-        from . import torch
+        from . import _torch_ops
 
-        run = torch.softmax
+        run = _torch_ops.softmax
     result: ArrayT = run(x, out, device)
     return result
 
@@ -133,9 +133,9 @@ def rms_norm(
     """
     run = launch_rms_norm
     if _arrays.is_torch_tensor(x):
-        from . import torch
+        from . import _torch_ops
 
-        run = torch.rms_norm
+        run = _torch_ops.rms_norm
     result: ArrayT = run(x, weight, eps, out, device)
     return result
 

@@ -1,8 +1,3 @@
 """Registers the operators with PyTorch, as `torch.ops.weft.*`, when it is imported."""
 
-from . import _torch_matmul  # noqa: F401
-from ._torch_attention import attention
-from ._torch_fma import fma
-from ._torch_rows import rms_norm, softmax
-
-__all__ = ["attention", "fma", "rms_norm", "softmax"]
+from . import _torch_ops  # noqa: F401
