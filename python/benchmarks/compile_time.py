@@ -91,7 +91,7 @@ def compare_attention() -> Comparison:
     tile = _attention_kernel.tile_classes(TARGET, weft.bf16, 128)[0]
     kernel = _attention_kernel.attention
     arguments = (heads, heads, heads, None, weft.f32, heads)
-    options = {"causal": True, "folds_scale": True, "tile": tile}
+    options = {"causal": True, "positive_scale": True, "tile": tile}
     config = triton_peers.Config(tile.queries, tile.keys, 8, 2)
     rows = (tile.queries, tile.keys, tile.keys, tile.queries)
     types = [*descriptors(*((count, 128) for count in rows)), "i32", "fp32"]

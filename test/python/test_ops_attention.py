@@ -62,15 +62,23 @@ def test_what_lies_past_a_length_is_ignored(causal, quick_device):
     check(q, k, v, quick_device, causal=causal, kv_lengths=lengths)
 
 
-def test_lengths_on_the_device_are_clamped(quick_device):
+@pytest.mark.parametrize(
+    "lengths", [np.int32([10**9, -4]), np.int64([2**32 + 1, 5 - 2**32])], ids=["i32", "i64"]
+)
+def test_lengths_on_the_device_are_clamped(lengths, quick_device):
     q, k, v = operands(12, 20, 32, batch=2)
-    there = [weft.to_device(x, quick_device) for x in (q, k, v, np.array([10**9, -4], np.int32))]
+    there = [weft.to_device(x, quick_device) for x in (q, k, v, lengths)]
     result = attention(*there[:3], kv_lengths=there[3]).numpy()
     assert_allclose(result, exact(q, k, v, kv_lengths=[20, 0]), atol=1e-5)
 
 
 def test_any_scale(quick_device):
-    for scale in (2.0, 0.0, -0.5):
+    for scale in (2.0, 0.0, -0.5, 1e-35):
+        check(*operands(20, 45, 32), quick_device, causal=True, scale=scale)
+
+
+def test_huge_scores_choose_one_key(quick_device):
+    for scale in (1e10, -1e10, 1e30):
         check(*operands(20, 45, 32), quick_device, causal=True, scale=scale)
 
 
@@ -150,6 +158,7 @@ Q, K, V = operands(3, 4, 8, heads=(3, 3))
         ({"kv_lengths": np.array([1, 1], np.int32)}, "'kv_lengths' has shape"),
         ({"kv_lengths": np.array([1.0], np.float32)}, "'kv_lengths' holds f32"),
         ({"scale": np.nan}, "'scale' must be finite"),
+        ({"scale": 1e39}, "'scale' must be finite"),
         ({"out": Q}, "overlaps"),
     ],
 )

@@ -1,6 +1,5 @@
 """Scaled dot-product attention."""
 
-import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
@@ -11,15 +10,15 @@ from .._compiled import CompiledKernel
 from .._dtypes import ArrayType, DType, bf16, f16, f32, i32, i64
 from .._native import View
 from . import _attention_kernel, _operands
-from ._attention_kernel import WIDTHS, AttentionTile, tile_classes
+from ._attention_kernel import LEAST_SCALE, WIDTHS, AttentionTile, tile_classes
 from ._registry import PLANNERS
 
 ArrayT = TypeVar("ArrayT")
 Shape = tuple[int, ...]
 
 _CALLER = "attention"
-# The kernel folds a scale into its exponent if that is positive, in f32 too.
-_LEAST_FOLDED_SCALE = 1e-30
+# It must stay finite in f32 when the kernel changes the exponent's base.
+_MOST_SCALE = 1e38
 
 
 def check_dtypes(q: DType, k: DType, v: DType, kv_lengths: DType | None) -> None:
@@ -107,12 +106,12 @@ def launch(
         _check_lengths_on_host(kv_lengths, keys.shape[2])
     if scale is None:
         scale = call.default_scale
-    elif not math.isfinite(scale := _operands.as_float(_CALLER, "scale", scale)):
-        raise ValueError(f"attention: argument 'scale' must be finite, not {scale}")
+    elif not abs(scale := _operands.as_float(_CALLER, "scale", scale)) <= _MOST_SCALE:
+        raise ValueError(f"attention: argument 'scale' must be finite in f32, not {scale}")
     _attention_kernel.attention(
         *(queries, keys, values, lengths, scale, result),
         causal=bool(causal),
-        folds_scale=scale >= _LEAST_FOLDED_SCALE,
+        positive_scale=scale >= LEAST_SCALE,
         tile=call.tile,
         device=call.device,
     )
@@ -151,13 +150,13 @@ class _Plan:
     q: ArrayType
     kv_lengths: ArrayType | None
     causal: bool
-    folds_scale: bool
+    positive_scale: bool
     head_size: int
 
-    def _compile(self, tile: AttentionTile, folds_scale: bool) -> CompiledKernel:
+    def _compile(self, tile: AttentionTile, positive_scale: bool) -> CompiledKernel:
         arguments = (self.q, self.q, self.q, self.kv_lengths, f32, self.q)
         return _attention_kernel.attention._compile(
-            *arguments, causal=self.causal, folds_scale=folds_scale, tile=tile
+            *arguments, causal=self.causal, positive_scale=positive_scale, tile=tile
         )
 
     def exported(self) -> CompiledKernel:
@@ -171,7 +170,7 @@ class _Plan:
 
     def launchable(self, target: str) -> list[CompiledKernel]:
         classes = tile_classes(target, self.q.dtype, self.head_size)
-        return [self._compile(tile, self.folds_scale) for tile in classes]
+        return [self._compile(tile, self.positive_scale) for tile in classes]
 
 
 def _plan(
@@ -199,8 +198,8 @@ def _plan(
     if head_dim is None:
         head_dim = _arrays.view_of(q, _CALLER, "q").shape[-1]
     _check_head_size(head_dim)
-    folds_scale = not isinstance(scale, int | float) or scale >= _LEAST_FOLDED_SCALE
-    return _Plan(types["q"], lengths, bool(causal), folds_scale, head_dim)
+    positive_scale = not isinstance(scale, int | float) or scale >= LEAST_SCALE
+    return _Plan(types["q"], lengths, bool(causal), positive_scale, head_dim)
 
 
 PLANNERS[attention] = _plan

@@ -12,7 +12,6 @@ from .._frontend.language import (
     cdiv,
     clamp,
     exp2,
-    fma,
     full,
     maximum,
     minimum,
@@ -34,6 +33,8 @@ class AttentionTile(NamedTuple):
 
 
 WIDTHS = (32, 64, 96, 128, 192, 256)
+# A factor of zero would make NaN of the scores that are masked.
+LEAST_SCALE = 2.0**-100
 
 
 class _Sizes(NamedTuple):
@@ -72,18 +73,18 @@ def tile_classes(target: str, dtype: DType, head_size: int) -> list[AttentionTil
 
 
 class _Softmax(NamedTuple):
-    """What the keys so far give. Weights are `2 ** (score - top)`, and `total` is their sum."""
+    """What the keys so far give. `total` sums the weights, `2 ** ((score - top) * factor)`."""
 
     top: Tile
     total: Tile
     sums: Tile
 
 
-def _absorb(state: _Softmax, scores: Tile, factor: Tile | float, values: Tile) -> _Softmax:
-    """The scores still lack `factor`, which is positive, so that it costs nothing."""
-    top = maximum(state.top, scores.max(1, keepdims=True) * factor)
-    weights = exp2(fma(scores, factor, -top))
-    decay = exp2(state.top - top)
+def _absorb(state: _Softmax, scores: Tile, factor: Tile, values: Tile) -> _Softmax:
+    """`factor` is positive. Fused into the subtraction, it would leave large scores' tops off zero."""
+    top = maximum(state.top, scores.max(1, keepdims=True))
+    weights = exp2((scores - top) * factor)
+    decay = exp2((state.top - top) * factor)
     total = state.total * decay + weights.sum(1, keepdims=True)
     return _Softmax(top, total, state.sums * decay + weights.to(values.dtype) @ values)
 
@@ -98,9 +99,10 @@ def attention(
     out: Array,
     *,
     causal: bool,
-    folds_scale: bool,
+    positive_scale: bool,
     tile: AttentionTile,
 ) -> None:
+    """`positive_scale` promises one of at least `LEAST_SCALE`."""
     B, H, Lq, D = q.shape
     _, Hk, Lk, _ = k.shape
     assert k.shape == v.shape == (B, Hk, Lk, D), "k and v need the batch and head size of q"
@@ -109,11 +111,12 @@ def attention(
     assert kv_lengths is None or kv_lengths.shape[0] == B, "kv_lengths needs the batch of q"
     assert tile.width >= D, f"the head size must be at most {tile.width}"
     BM, BN, BD, BK = tile
-    factor = scale * math.log2(math.e)
+    factor = maximum(abs(scale), LEAST_SCALE) * math.log2(math.e)
+    sign = clamp(scale * (1 / LEAST_SCALE), -1.0, 1.0)
 
     def attend(b: Tile, h: Tile, m: Tile) -> None:
         key_head = h // (H // Hk)
-        length = Lk if kv_lengths is None else clamp(int(kv_lengths[b]), 0, Lk)
+        length = Lk if kv_lengths is None else int(clamp(kv_lengths[b], 0, Lk))
         # Past its length a cache may hold NaN, which a weight of zero would not hide.
         own_values = v if kv_lengths is None else v[:, :, :length]
         # The tile's first query sees `fewest` keys, and with `causal` each next sees one more.
@@ -130,18 +133,17 @@ def attention(
                 for d in range(0, D, BK):
                     keys = k.load((b, key_head, n, d), (BN, BK))
                     scores += q.load((b, h, m, d), (BM, BK)) @ keys.T
-            return scores if folds_scale else scores * factor
+            return scores if positive_scale else scores * sign
 
         # The top starts finite, so that scores of -inf give weights of zero and not NaN.
         lowest = full((BM, 1), np.finfo(np.float32).min, f32)
         state = _Softmax(lowest, zeros((BM, 1), f32), zeros((BM, BD), f32))
-        rest = factor if folds_scale else 1.0
         for n in range(0, unmasked, BN):
-            state = _absorb(state, score(n), rest, v.load((b, key_head, n, 0), (BN, BD)))
+            state = _absorb(state, score(n), factor, v.load((b, key_head, n, 0), (BN, BD)))
         for n in range(unmasked, most, BN):
             ahead = arange(BN) - arange(BM)[:, None] if causal else arange(BN)
             scores = where(ahead < fewest - n, score(n), -math.inf)
-            state = _absorb(state, scores, rest, own_values.load((b, key_head, n, 0), (BN, BD)))
+            state = _absorb(state, scores, factor, own_values.load((b, key_head, n, 0), (BN, BD)))
 
         result = where(state.total == 0, 0.0, state.sums * (1 / state.total))
         out.store((b, h, m, 0), result.to(out.dtype))
