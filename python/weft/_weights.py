@@ -85,6 +85,13 @@ class PackedWeight:
         rows = self.shape[-2] if self.permutation is None else views["permutation"].shape[-1]
         self.codes = _interpret(self._data, format, rows)
 
+    def __setattr__(self, name: str, value: object) -> None:
+        if not name.startswith("_") and name in vars(self):
+            raise AttributeError(
+                f"a weight's '{name}' can't be replaced; use from_tensors to make another"
+            )
+        super().__setattr__(name, value)
+
     @property
     def data(self) -> Any:
         """The packed codes, as a vector of bytes."""
@@ -151,10 +158,12 @@ class PackedWeight:
                 f"a slice along K must start at a multiple of {GROUP_MULTIPLE} and have no step, "
                 f"but is {start}:{stop}:{step}"
             )
+        if start >= stop:
+            start = stop = 0
         chosen = np.arange(self.shape[0])[experts[0]] if experts else np.array(0)
         if chosen.ndim > 1:
             raise TypeError("experts are chosen by an integer, a slice or a list")
-        part = self._unpack(chosen.ravel()).cut(start, max(start, stop), columns)
+        part = self._unpack(chosen.ravel()).cut(start, stop, columns)
         return assemble(_NAME, part, chosen.ndim == 1, self.bits, self.layout, self._home)
 
     def __repr__(self) -> str:

@@ -108,6 +108,7 @@ def test_each_choice_is_exact(size, order):
 
 
 A = integers(4, 4)
+BYTES = A.astype(np.int8)
 
 
 @pytest.mark.parametrize(
@@ -125,6 +126,8 @@ A = integers(4, 4)
         ({"out": np.zeros((4, 4))}, "'out' holds f64"),
         ({"out": A}, "'out'.*overlaps"),
         ({"out_dtype": np.int8}, "'out_dtype' is i8"),
+        ({"a": BYTES, "b": BYTES, "out_dtype": np.int64}, "summed in i32"),
+        ({"a": BYTES, "b": BYTES, "bias": np.zeros(4, np.int64)}, "summed in i32"),
         ({"out_dtype": "nothing"}, "'out_dtype'"),
     ],
 )

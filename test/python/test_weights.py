@@ -108,6 +108,13 @@ def test_slices(kind):
             assert_holds(weight[:, start:stop], values[:, start:stop])
     assert_holds(weight[2][16:][48:144, 3:], values[2, 64:160, 3:])
     assert not np.shares_memory(weight[:1].scales, weight.scales)
+    assert_holds(weight[:, 208:224], values[:, 208:224])
+
+
+def test_a_member_is_not_replaced():
+    weight, _ = make((32, 8))
+    with pytest.raises(AttributeError, match="'scales' can't be replaced"):
+        weight.scales = weight.scales * 2
 
 
 @pytest.mark.parametrize(

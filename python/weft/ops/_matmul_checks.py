@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _dtypes
-from .._dtypes import DType, bf16, f16, f32, i32
+from .._dtypes import DType, bf16, f16, f32, i32, u32
 
 Shape = tuple[Any, ...]
 
@@ -39,6 +39,8 @@ def result_dtype(
     if bias and (bias.is_float != a.is_float or bias is _dtypes.bool_):
         wanted = "floats" if a.is_float else "integers"
         raise TypeError(f"{caller}: argument 'bias' holds {bias}; expected {wanted}, as in 'a'")
+    if bias and not bias.is_float and (bias.bits > 32 or bias is u32):
+        raise TypeError(f"{caller}: argument 'bias' holds {bias}, but integers are summed in i32")
     if out_dtype is None:
         return a if a.is_float else i32
     try:
@@ -47,6 +49,10 @@ def result_dtype(
         raise TypeError(f"{caller}: argument 'out_dtype': {error}") from None
     if result.bits < 8 or (a.is_float and not result.is_float):
         raise TypeError(f"{caller}: argument 'out_dtype' is {result}, which can't hold sums of {a}")
+    if not result.is_float and result.bits > 32:
+        raise TypeError(
+            f"{caller}: argument 'out_dtype' is {result}, but integers are summed in i32"
+        )
     return result
 
 
