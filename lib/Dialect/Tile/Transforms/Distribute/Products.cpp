@@ -172,7 +172,8 @@ Value SharedOperand::describe(ImplicitLocOpBuilder &builder,
                               panels.swizzleBytes());
 }
 
-/// Moves each pure op before the first part down to the first that needs it.
+/// Moves each pure op between the last product and the first part down to the
+/// first that needs it.
 static void sinkIntoParts(SmallVector<Operation *> starts) {
   if (starts.size() < 2)
     return;
@@ -183,7 +184,8 @@ static void sinkIntoParts(SmallVector<Operation *> starts) {
     part += part + 1 < starts.size() && op == starts[part + 1] ? 1 : 0;
     parts[op] = part;
   }
-  for (Operation *op = starts.front()->getPrevNode(); op;) {
+  for (Operation *op = starts.front()->getPrevNode();
+       op && !isa<ThreadGroupMmaOp>(op);) {
     Operation *earlier = op->getPrevNode();
     part = op->getNumRegions() == 0 && isPure(op) ? starts.size() - 1 : 0;
     for (Operation *user : op->getUsers())
