@@ -81,7 +81,7 @@ class _Softmax(NamedTuple):
 
 
 def _absorb(state: _Softmax, scores: Tile, factor: Tile, values: Tile) -> _Softmax:
-    """`factor` is positive. Fused into the subtraction, it would leave large scores' tops off zero."""
+    """`factor` is positive. Fusing it into the subtraction would overflow on large scores."""
     top = maximum(state.top, scores.max(1, keepdims=True))
     weights = exp2((scores - top) * factor)
     decay = exp2((state.top - top) * factor)
