@@ -1,5 +1,6 @@
 #include "Compiler/Pipelines.h"
 
+#include "Conversion/ExpandArithmetic/Canonicalizer.h"
 #include "Conversion/ExpandArithmetic/ExpandArithmetic.h"
 #include "Dialect/Tile/Transforms/Passes.h"
 
@@ -12,7 +13,7 @@ namespace weft {
 
 static void addCleanUp(OpPassManager &kernel) {
   kernel.addPass(createTileFoldArithmetic());
-  kernel.addPass(createCanonicalizerPass());
+  kernel.addPass(createSoundCanonicalizer());
   kernel.addPass(createCSEPass());
 }
 

@@ -1,6 +1,7 @@
 #include "Opt.h"
 
 #include "Compiler/SourceFile.h"
+#include "Conversion/ExpandArithmetic/Canonicalizer.h"
 #include "Support/OutputFile.h"
 #include "weft/Compiler/Compiler.h"
 
@@ -22,7 +23,7 @@ int weft::optMain(int argc, char **argv) {
   registerPasses();
   // Only passes known to respect Weft's layouts: --normalize-memrefs, for one,
   // would drop them.
-  mlir::registerCanonicalizer();
+  mlir::registerPass(tile::createSoundCanonicalizer);
   mlir::registerCSE();
   mlir::registerLoopInvariantCodeMotion();
   mlir::registerStripDebugInfo();

@@ -1,4 +1,5 @@
 #include "Conversion/ExpandArithmetic/FoldArithmetic.h"
+#include "Conversion/ExpandArithmetic/Canonicalizer.h"
 #include "Conversion/ExpandArithmetic/ExpandArithmetic.h"
 
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
@@ -39,7 +40,10 @@ struct TileFoldArithmetic : impl::TileFoldArithmeticBase<TileFoldArithmetic> {
     RewritePatternSet patterns(&getContext());
     for (OperationName name : names)
       name.getCanonicalizationPatterns(patterns, &getContext());
-    rewriteLeaves(getOperation(), std::move(patterns), Traversal::TopDown);
+    rewriteLeaves(
+        getOperation(),
+        FrozenRewritePatternSet(std::move(patterns), getUnsoundPatterns()),
+        Traversal::TopDown);
   }
 };
 } // namespace
