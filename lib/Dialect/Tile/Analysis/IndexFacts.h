@@ -9,7 +9,8 @@
 namespace weft::tile {
 
 /// The bits of an integer or index that are the same on every run. An index has
-/// 64, and index arithmetic is taken not to overflow.
+/// 64, and index arithmetic is taken not to overflow. So where it has fewer,
+/// one that is non-negative may have wrapped.
 llvm::KnownBits getKnownBits(mlir::Value value);
 
 inline constexpr int64_t kMaxDivisor = int64_t{1} << 30;

@@ -125,8 +125,12 @@ std::optional<Expr> HostTranslator::translateOp(Operation *op,
       .Case([&](arith::CeilDivUIOp) {
         return ceilDiv(asUnsigned(a), asUnsigned(b));
       })
-      .Case([&](arith::MinUIOp) { return min(asUnsigned(a), asUnsigned(b)); })
-      .Case([&](arith::MaxUIOp) { return max(asUnsigned(a), asUnsigned(b)); })
+      .Case([&](arith::MinUIOp) {
+        return Expr::select(compare(arith::CmpIPredicate::ult, a, b), a, b);
+      })
+      .Case([&](arith::MaxUIOp) {
+        return Expr::select(compare(arith::CmpIPredicate::ult, a, b), b, a);
+      })
       .Case([&](arith::ExtSIOp) { return a; })
       .Case<arith::IndexCastOp, arith::TruncIOp>(
           [&](auto) { return wrapTo(type, a); })

@@ -42,12 +42,21 @@ static LogicalResult verifySwizzlePin(LoadOp load) {
                                   "interleaved weight takes no swizzle");
 }
 
+static bool makesMemory(Operation *op) {
+  auto hasMemory = [](TypeRange types) {
+    return llvm::any_of(types, llvm::IsaPred<BaseMemRefType>);
+  };
+  return hasMemory(op->getResultTypes()) ||
+         llvm::any_of(op->getRegions(), [&](Region &region) {
+           return hasMemory(region.getArgumentTypes());
+         });
+}
+
 LogicalResult KernelOp::verifyRegions() {
   scf::ForallOp space;
   auto verifyOp = [&](Operation *op) -> LogicalResult {
     // Casts would strip a layout, and selects would hide which array is read.
-    if (!isa_and_present<TileDialect>(op->getDialect()) &&
-        llvm::any_of(op->getResultTypes(), llvm::IsaPred<BaseMemRefType>))
+    if (!isa_and_present<TileDialect>(op->getDialect()) && makesMemory(op))
       return op->emitOpError("makes a memref, which in a kernel only "
                              "'tile.view' may do");
     if (auto load = dyn_cast<LoadOp>(op); load && op->hasAttr(kSwizzleAttr))

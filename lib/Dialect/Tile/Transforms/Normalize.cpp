@@ -4,6 +4,7 @@
 #include "Dialect/Tile/Analysis/Log.h"
 #include "Dialect/Tile/Analysis/SharedLayout.h"
 #include "Dialect/Tile/Analysis/Signature.h"
+#include "Dialect/Tile/Transforms/CountedLoops.h"
 #include "Dialect/Tile/Transforms/Numbers.h"
 #include "Dialect/Tile/Transforms/Passes.h"
 #include "Dialect/Tile/Transforms/Preconditions.h"
@@ -223,6 +224,8 @@ struct NormalizePass : impl::TileNormalizeBase<NormalizePass> {
         lowerFma(fma);
       } else if (auto transpose = dyn_cast<TransposeOp>(op)) {
         foldIntoLoad(transpose);
+      } else if (auto loop = dyn_cast<scf::ForOp>(op)) {
+        countTrips(loop);
       }
     });
   }

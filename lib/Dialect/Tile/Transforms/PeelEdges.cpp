@@ -53,6 +53,17 @@ private:
 
 static Int atMost(const Int &a, const Int &b) { return equal(less(b, a), 0); }
 
+/// The pass serves targets whose `index` has 32 bits.
+static Int productFits(const Int &a, const Int &b) {
+  return a.getConstant() ? atMost(b, INT32_MAX / max(a, 1))
+                         : atMost(a, INT32_MAX / max(b, 1));
+}
+
+/// Ends that are out of order have wrapped.
+static Int isOrdered(const Interval &range) {
+  return atMost(range.low, range.high);
+}
+
 std::optional<Interval> IndexBounds::get(Value index) {
   if (auto found = known.find(index); found != known.end())
     return found->second;
@@ -89,6 +100,8 @@ std::optional<Interval> IndexBounds::compute(Value index) {
     return Interval{a->low + b->low, a->high + b->high, holds};
   if (isa<arith::SubIOp>(op))
     return Interval{a->low - b->high, a->high - b->low, holds};
+  // Unlike a sum, the rest could put wrapped ends back in order.
+  holds = both(holds, both(isOrdered(*a), isOrdered(*b)));
   if (isa<arith::MinSIOp>(op))
     return Interval{min(a->low, b->low), min(a->high, b->high), holds};
   if (isa<arith::MaxSIOp>(op))
@@ -97,8 +110,9 @@ std::optional<Interval> IndexBounds::compute(Value index) {
   // The others are monotonic only away from negative numbers.
   holds = both(holds, less(-1, a->low));
   if (isa<arith::MulIOp>(op))
-    return Interval{a->low * b->low, a->high * b->high,
-                    both(holds, less(-1, b->low))};
+    return Interval{
+        a->low * b->low, a->high * b->high,
+        both(both(holds, less(-1, b->low)), productFits(a->high, b->high))};
   if (isa<arith::AndIOp>(op))
     return Interval{0, b->high, both(holds, less(-1, b->low))};
   if (std::optional<int64_t> count = getConstantIntValue(op->getOperand(1));
@@ -106,7 +120,8 @@ std::optional<Interval> IndexBounds::compute(Value index) {
     if (isa<arith::ShRSIOp, arith::ShRUIOp>(op))
       return Interval{a->low >> *count, a->high >> *count, holds};
     if (isa<arith::ShLIOp>(op))
-      return Interval{a->low << *count, a->high << *count, holds};
+      return Interval{a->low << *count, a->high << *count,
+                      both(holds, atMost(a->high, INT32_MAX >> *count))};
   }
   holds = both(holds, less(0, b->low));
   if (isa<arith::DivSIOp, arith::DivUIOp, arith::FloorDivSIOp>(op))
@@ -122,10 +137,8 @@ std::optional<Int> IndexBounds::fits(Value index, int64_t size, Value memory,
   if (!range)
     return std::nullopt;
   Int extent(builder, builder.createOrFold<memref::DimOp>(memory, dim));
-  // Ends that are out of order have wrapped.
   return both(both(range->holds, less(-1, range->low)),
-              both(atMost(range->low, range->high),
-                   atMost(range->high, extent - size)));
+              both(isOrdered(*range), atMost(range->high, extent - size)));
 }
 
 std::optional<Int> IndexBounds::staysInside(const TileTransfer &transfer) {

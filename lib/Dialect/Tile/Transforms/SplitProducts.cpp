@@ -106,12 +106,16 @@ static LogicalResult followRows(Value tile, int64_t dim, Epilogue &reached) {
   return success();
 }
 
-/// Every block of the cluster runs the rest of the kernel whole.
-static bool mayRepeat(KernelOp kernel) {
+/// Every block of the cluster runs some trips of `loop`, and the rest of the
+/// kernel whole.
+static bool mayRepeat(KernelOp kernel, scf::ForOp loop) {
   SmallVector<Access> accesses = getAccesses(kernel);
   return llvm::all_of(accesses, [&](const Access &access) {
-    if (isShared(access.root.getType()) || !access.writes)
+    if (!access.writes)
       return true;
+    if (isShared(access.root.getType()))
+      return !loop->isAncestor(access.op) ||
+             !loop.isDefinedOutsideOfLoop(access.root);
     SmallVector<Value> aliases = getAliases(access.root);
     return isa<StoreOp>(access.op) &&
            !access.op->getParentOfType<scf::ForOp>() &&
@@ -139,7 +143,7 @@ static bool canSplit(MmaOp mma, const Accumulation &sums, int64_t threads,
          mma.getPlanAttr().getInstruction() != kFmaInstruction &&
          countThreads(mma.getPlanAttr()) == threads &&
          succeeded(followRows(sums.end, 0, epilogue)) &&
-         !hasPinnedTiles(kernel) && mayRepeat(kernel);
+         !hasPinnedTiles(kernel) && mayRepeat(kernel, loop);
 }
 
 /// As many as give most SMs a block, and divide `bands`, if the host can tell.

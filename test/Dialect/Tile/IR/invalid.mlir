@@ -47,6 +47,17 @@ tile.kernel @f(%x: memref<4xf32>) {
 
 // -----
 
+tile.kernel @f(%x: memref<4xf32>, %more: i1) {
+  // expected-error @+1 {{makes a memref}}
+  scf.while (%y = %x) : (memref<4xf32>) -> () {
+    scf.condition(%more)
+  } do {
+    scf.yield %x : memref<4xf32>
+  }
+}
+
+// -----
+
 tile.kernel @f(%if: i1) {
   scf.if %if {
     // expected-error @+1 {{must be at the kernel's top level}}

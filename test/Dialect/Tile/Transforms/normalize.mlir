@@ -140,3 +140,19 @@ tile.kernel @f(%x: memref<4xf32> {tile.workspace = true}) {}
 
 // expected-error @+1 {{only the compiler may set 'tile.log'}}
 tile.kernel @f(%x: memref<4xi32> {tile.log = []}) {}
+
+// -----
+
+// The counter itself would wrap from 126 to -128.
+// CHECK-LABEL: @narrow_counter
+// CHECK: scf.for unsigned %[[TRIP:.*]] = %c0_i32{{.*}} to %c64_i32{{.*}} step %c1_i32
+// CHECK: %[[PLACE:.*]] = arith.muli %[[TRIP]], %c2_i32
+// CHECK: arith.trunci %[[PLACE]] : i32 to i8
+tile.kernel @narrow_counter(%x: memref<i8>) {
+  %first = arith.constant 0 : i8
+  %end = arith.constant 127 : i8
+  %step = arith.constant 2 : i8
+  scf.for %i = %first to %end step %step : i8 {
+    tile.store %i, %x[] : i8, memref<i8>
+  }
+}

@@ -79,3 +79,26 @@ tile.kernel @f(%K: index) attributes {tile.splits = 3} {
     }
   }
 }
+
+// -----
+
+// Each block would see only its own trips in the buffer.
+// CHECK-LABEL: @notes_trips
+// CHECK-NOT: tile.cluster
+tile.kernel @notes_trips(%x: memref<?x?xf16>, %y: memref<?x?xf32>, %M: index, %K: index) {
+  %c0 = arith.constant 0 : index
+  %step = arith.constant 32 : index
+  %ones = arith.constant dense<1.0> : tensor<64x8xf32>
+  scf.forall (%m) = (0) to (%M) step (64) {
+    %last = tile.alloc : memref<1xi32, #tile.shared>
+    %sum = scf.for %k = %c0 to %K step %step iter_args(%acc = %ones) -> tensor<64x8xf32> {
+      %a = tile.load %x[%m, %k] : memref<?x?xf16> -> tensor<64x32xf16>
+      %b = tile.load %x[%k, %c0] : memref<?x?xf16> -> tensor<32x8xf16>
+      %next = tile.mma %a, %b, %acc : tensor<64x32xf16>, tensor<32x8xf16>, tensor<64x8xf32>
+      %trip = arith.index_cast %k : index to i32
+      tile.store %trip, %last[%c0] : i32, memref<1xi32, #tile.shared>
+      scf.yield %next : tensor<64x8xf32>
+    }
+    tile.store %sum, %y[%m, %c0] : tensor<64x8xf32>, memref<?x?xf32>
+  }
+}

@@ -46,6 +46,16 @@ Window resolveWindow(Distributor &state, Value memory) {
   return window;
 }
 
+/// An index that would be non-negative may have wrapped. Taken as unsigned, it
+/// is still past the end.
+static Int clampUnsigned(ImplicitLocOpBuilder &builder, const Int &index,
+                         const Int &extent) {
+  if (index.getConstant())
+    return min(index, extent);
+  return {builder, arith::MinUIOp::create(builder, index.asIndex(builder),
+                                          extent.asIndex(builder))};
+}
+
 EdgeMasks::EdgeMasks(Distributor &state, Value memory, ValueRange indices,
                      ArrayRef<int64_t> shape, const Distribution &addresses) {
   Ints thread = state.getCoord(addresses, state.getThreadId());
@@ -60,11 +70,14 @@ EdgeMasks::EdgeMasks(Distributor &state, Value memory, ValueRange indices,
   for (auto [range, original, extent, size] :
        llvm::zip(ranges, indices, window.extents, shape)) {
     Int index = state.getInt(original);
-    if (!isNonNegative(original)) {
+    if (isNonNegative(original)) {
+      index = clampUnsigned(state.builder, index, extent);
+    } else {
       index = max(index, -size);
       range.low = (0 - min(index, 0)).toI32();
+      index = min(index, extent);
     }
-    range.high = min(extent - min(index, extent), size).toI32();
+    range.high = min(extent - index, size).toI32();
   }
 }
 

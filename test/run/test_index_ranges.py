@@ -1,0 +1,191 @@
+"""Indices and counters at the ends of their ranges."""
+
+import numpy as np
+import pytest
+from harness import MALI, TARGETS, Out, assert_equal, run
+
+every_target = pytest.mark.parametrize("target", ["cpu", *TARGETS])
+
+
+def kernel(arguments, body):
+    numbers = "".join(f"%c{n} = arith.constant {n} : index\n" for n in (0, 1, 3, 5))
+    return f"tile.kernel @k(%y: memref<?xi64>, {arguments}) {{\n{numbers}{body}\n}}"
+
+
+def storing(index, place="%c0"):
+    return f"""
+    %stored = arith.index_cast {index} : index to i64
+    tile.store %stored, %y[{place}] : i64, memref<?xi64>"""
+
+
+def results(text, target, count, *arguments):
+    return run(text, target, Out(np.full(count, -7, np.int64)), *arguments).outputs[0].tolist()
+
+
+@every_target
+@pytest.mark.parametrize("slot", [2**32 - 1, 2**32 - 4, 2**31])
+def test_a_large_unsigned_slot_is_outside(target, slot):
+    text = kernel(
+        "%slots: memref<?xi32> {tile.unsigned}",
+        """%slot = tile.load %slots[%c0] : memref<?xi32> -> i32
+        %at = arith.index_castui %slot : i32 to index
+        %ones = arith.constant dense<1> : tensor<8xi64>
+        tile.store %ones, %y[%at] : tensor<8xi64>, memref<?xi64>""",
+    )
+    assert results(text, target, 8, np.uint32([slot])) == [-7] * 8
+
+
+@every_target
+@pytest.mark.parametrize(("cast", "expected"), [("index_cast", -56), ("index_castui", 200)])
+def test_a_cast_there_and_back_truncates(target, cast, expected):
+    body = f"%byte = arith.{cast} %n : index to i8\n%back = arith.{cast} %byte : i8 to index"
+    assert results(kernel("%n: index", body + storing("%back")), target, 1, 456) == [expected]
+
+
+LOOPS = [
+    ("", "i8", -100, 100, 1),
+    ("", "i8", 0, 127, 2),
+    ("", "i8", 5, -5, 1),
+    ("", "i32", -2 * 10**9, 2 * 10**9, 10**9),
+    ("", "i32", 2**31 - 8, 2**31 - 1, 4),
+    ("", "i64", 2**63 - 8, 2**63 - 1, 4),
+    ("unsigned", "i8", 0, 255, 16),
+    ("unsigned", "i8", 10, 200, 127),
+    ("unsigned", "i32", 2**32 - 8, 2**32 - 1, 2),
+]
+
+
+@every_target
+@pytest.mark.parametrize("known", [True, False], ids=["constant", "loaded"])
+def test_a_loop_ends_though_its_counter_would_wrap(target, known):
+    """Each loop gives its number of trips, and its last counter."""
+    body, expected, table = "%none = arith.constant 0 : i64\n%one = arith.constant 1 : i64", [], []
+    for n, (sign, type_, *bounds) in enumerate(LOOPS):
+        for name, bound in zip(("first", "end", "step"), bounds, strict=True):
+            body += f"\n%at_{name}{n} = arith.constant {len(table)} : index\n%wide_{name}{n} = "
+            loaded = f"tile.load %table[%at_{name}{n}] : memref<?xi64> -> i64"
+            body += f"arith.constant {bound} : i64" if known else loaded
+            narrow = "bitcast" if type_ == "i64" else "trunci"
+            body += f"\n%{name}{n} = arith.{narrow} %wide_{name}{n} : i64 to {type_}"
+            table.append(bound)
+        widen = "bitcast" if type_ == "i64" else "extui" if sign else "extsi"
+        body += f"""
+        %trips{n}, %last{n} = scf.for {sign} %i = %first{n} to %end{n} step %step{n}
+            iter_args(%trips = %none, %last = %none) -> (i64, i64) : {type_} {{
+          %more = arith.addi %trips, %one : i64
+          %counter = arith.{widen} %i : {type_} to i64
+          scf.yield %more, %counter : i64, i64
+        }}
+        tile.store %trips{n}, %y[%at_first{n}] : i64, memref<?xi64>
+        tile.store %last{n}, %y[%at_end{n}] : i64, memref<?xi64>"""
+        counters = range(*bounds)
+        expected += [len(counters), counters[-1] if counters else 0, -7]
+    text = kernel("%table: memref<?xi64>", body)
+    assert results(text, target, len(expected), np.int64(table)) == expected
+
+
+SUMS = "".join(f"%s{n + 1} = arith.addi %s{n}, %c1 : index\n" for n in range(20))
+# Each makes %r from the tile's place %i and from %n, and has a small and a large %n.
+GROWING = {
+    "mask": ("%a = arith.andi %i, %c3 : index\n%r = arith.muli %a, %n : index", 9, 10**9, 27),
+    "shift": ("%r = arith.shli %i, %n : index", 4, 30, 48),
+    "cast": (
+        """%a = arith.index_cast %i : index to i32
+        %b = arith.index_cast %a : i32 to index
+        %r = arith.muli %b, %n : index""",
+        9,
+        10**9,
+        27,
+    ),
+    "chain": (
+        f"%s0 = arith.addi %i, %c0 : index\n{SUMS}%r = arith.muli %s20, %n : index",
+        9,
+        10**8,
+        207,
+    ),
+    "running sum": (
+        """%r = scf.for %k = %c0 to %c5 step %c1 iter_args(%sum = %i) -> index {
+          %next = arith.addi %sum, %n : index
+          scf.yield %next : index
+        }""",
+        4 * 10**8,
+        5 * 10**8,
+        2 * 10**9 + 3,
+    ),
+}
+
+
+@pytest.mark.parametrize("target", [MALI])
+@pytest.mark.parametrize("case", GROWING)
+def test_what_would_pass_32_bits_is_refused(target, case):
+    body, small, large, expected = GROWING[case]
+    text = kernel("%n: index", f"scf.forall (%i) in (4) {{\n{body}{storing('%r', '%i')}\n}}")
+    assert results(text, target, 4, small)[3] == expected
+    with pytest.raises(AssertionError, match="may not fit the 32 bits"):
+        results(text, target, 4, large)
+
+
+@pytest.mark.parametrize("target", [MALI])
+def test_a_tile_space_past_32_bits_is_refused(target):
+    space = f"scf.forall (%i) = (0) to ({2**32}) step ({2**30}) {{{storing('%i', '%i')}\n}}"
+    with pytest.raises(AssertionError, match="may not fit the 32 bits"):
+        results(kernel("%n: index", space), target, 1, 0)
+
+
+@every_target
+def test_the_host_compares_a_negative_number_as_unsigned(target):
+    body = "%least = arith.minui %n, %c5 : index\n%r = arith.addi %least, %c1 : index"
+    assert results(kernel("%n: index", body + storing("%r")), target, 1, -1) == [6]
+
+
+@pytest.mark.parametrize("target", [MALI])
+@pytest.mark.parametrize("scale", ["muli %i, %stride", "shli %i, %c30"])
+def test_a_loop_whose_subscripts_wrap_keeps_its_masks(target, scale):
+    """The last whole trip's subscript wraps to 0, as is the first's."""
+    text = kernel(
+        "%x: memref<?xi64>, %n: index",
+        f"""%loaded = tile.load %x[%c0] : memref<?xi64> -> i64
+        %stride = arith.index_cast %loaded : i64 to index
+        %c30 = arith.constant 30 : index
+        %end = arith.index_cast %loaded : i64 to index
+        %trips = arith.minsi %end, %n : index
+        %zeros = arith.constant dense<0> : tensor<4xi64>
+        %r = scf.for %i = %c0 to %trips step %c1 iter_args(%sum = %zeros) -> tensor<4xi64> {{
+          %at = arith.{scale} : index
+          %tile = tile.load %x[%at] : memref<?xi64> -> tensor<4xi64>
+          %next = arith.addi %sum, %tile : tensor<4xi64>
+          scf.yield %next : tensor<4xi64>
+        }}
+        tile.store %r, %y[%c0] : tensor<4xi64>, memref<?xi64>""",
+    )
+    x = np.int64([2**30, 1, 2, 3])
+    result = run(text, target, Out(np.zeros(4, np.int64)), x, 6, check=False)
+    assert_equal(result.outputs[0], 2 * x)
+
+
+@every_target
+def test_a_while_loop_passes_on_one_value_many_times(target):
+    text = kernel(
+        "%x: memref<?xi64>, %n: index",
+        """%zeros = arith.constant dense<0> : tensor<1024xi64>
+        %r:3 = scf.while (%i = %c0, %sum = %zeros) : (index, tensor<1024xi64>)
+            -> (index, tensor<1024xi64>, tensor<1024xi64>) {
+          %more = arith.cmpi slt, %i, %n : index
+          %term = scf.if %more -> i64 {
+            %loaded = tile.load %x[%i] : memref<?xi64> -> i64
+            scf.yield %loaded : i64
+          } else {
+            %none = arith.constant 0 : i64
+            scf.yield %none : i64
+          }
+          %terms = tile.broadcast %term : i64 -> tensor<1024xi64>
+          scf.condition(%more) %i, %sum, %terms : index, tensor<1024xi64>, tensor<1024xi64>
+        } do {
+        ^bb0(%i: index, %sum: tensor<1024xi64>, %terms: tensor<1024xi64>):
+          %next = arith.addi %i, %c1 : index
+          %total = arith.addi %sum, %terms : tensor<1024xi64>
+          scf.yield %next, %total : index, tensor<1024xi64>
+        }
+        tile.store %r#1, %y[%c0] : tensor<1024xi64>, memref<?xi64>""",
+    )
+    assert results(text, target, 1024, np.int64([1, 20, 300]), 3) == [321] * 1024
