@@ -3,41 +3,80 @@
 import ast
 import functools
 import linecache
+import warnings
+import weakref
 from collections.abc import Iterable, Iterator
-from types import FunctionType
+from types import CodeType, FunctionType
 
 from .._errors import CompileError, Location
+from . import bytecode
+
+# These outlast later edits to their files.
+_found: weakref.WeakKeyDictionary[CodeType, ast.FunctionDef] = weakref.WeakKeyDictionary()
 
 
 @functools.lru_cache(maxsize=16)
-def _definitions(text: str) -> dict[tuple[str, int], ast.FunctionDef]:
+def _definitions(text: str) -> list[tuple[ast.FunctionDef, ast.stmt]] | None:
+    """Each with the top-level statement that holds it. None says that the text is no Python."""
     try:
         # Notebooks allow `await` at top level.
         tree = compile(text, "", "exec", ast.PyCF_ONLY_AST | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
     except (SyntaxError, ValueError):
-        return {}
-    return {
-        (node.name, (node.decorator_list[0] if node.decorator_list else node).lineno): node
-        for node in ast.walk(tree)
+        return None
+    return [
+        (node, statement)
+        for statement in tree.body
+        for node in ast.walk(statement)
         if isinstance(node, ast.FunctionDef)
-    }
+    ]
+
+
+def _search(function: FunctionType) -> ast.FunctionDef | None:
+    code = function.__code__
+    # The file may have been edited, and then reloaded or not, since linecache read it.
+    earlier = "".join(linecache.getlines(code.co_filename, function.__globals__))
+    linecache.checkcache(code.co_filename)
+    current = "".join(linecache.getlines(code.co_filename, function.__globals__))
+    has_changed = False
+    for definitions in map(_definitions, (current, earlier)):
+        named = [pair for pair in definitions or () if pair[0].name == code.co_name]
+        named.sort(key=lambda pair: abs(bytecode.first_line(pair[0]) - code.co_firstlineno))
+        for definition, statement in named:
+            if bytecode.is_compiled_from(function, definition, statement):
+                return definition
+        has_changed |= definitions is None or bool(named)
+    if has_changed:
+        raise _error(
+            code,
+            f"the source of '{code.co_name}' differs from what Python loaded; reload its module",
+        )
+    return None
+
+
+def _error(code: CodeType, message: str) -> CompileError:
+    place = Location(code.co_filename, code.co_firstlineno, 1)
+    return CompileError(place.describe("error", message), place.file, place.line)
 
 
 def find_definition(function: FunctionType) -> ast.FunctionDef | None:
+    """Refuses a text that is not the function's own."""
     code = function.__code__
-    text = "".join(linecache.getlines(code.co_filename, function.__globals__))
-    return _definitions(text).get((code.co_name, code.co_firstlineno))
+    if code not in _found and code.co_name.isidentifier():
+        with warnings.catch_warnings():
+            # Python gave them when it loaded the file.
+            warnings.simplefilter("ignore")
+            if definition := _search(function):
+                _found[code] = definition
+    return _found.get(code)
 
 
 def require_definition(function: FunctionType) -> ast.FunctionDef:
-    code = function.__code__
-    # The module may have been edited and reloaded.
-    linecache.checkcache(code.co_filename)
     if definition := find_definition(function):
         return definition
-    message = f"can't find the source of '{code.co_name}'; use a plain 'def' in a file or notebook"
-    place = Location(code.co_filename, code.co_firstlineno, 1)
-    raise CompileError(place.describe("error", message), place.file, place.line)
+    code = function.__code__
+    raise _error(
+        code, f"can't find the source of '{code.co_name}'; use a plain 'def' in a file or notebook"
+    )
 
 
 def _walk_scope(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
