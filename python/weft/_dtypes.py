@@ -25,6 +25,13 @@ class DType:
     def is_integer(self) -> bool:
         return self.kind in ("signed", "unsigned")
 
+    def __eq__(self, other: object) -> bool:
+        """It also equals NumPy's and PyTorch's names for it, though their hashes differ."""
+        found = other if isinstance(other, DType) else find_dtype(other)
+        return NotImplemented if found is None else self is found
+
+    __hash__ = object.__hash__
+
     def __repr__(self) -> str:
         return self.name
 
@@ -67,17 +74,25 @@ BY_NAME = {dtype.name: dtype for dtype in LIBRARY_NAMES}
 BY_LIBRARY_NAME = {name: dtype for dtype, name in LIBRARY_NAMES.items()}
 
 
-def as_dtype(value: object) -> DType:
+def find_dtype(value: object) -> DType | None:
     """Weft's type for one of Weft's, NumPy's or PyTorch's."""
     if isinstance(value, DType):
         return value
     if isinstance(value, type) and issubclass(value, np.generic):
-        name = np.dtype(value).name
-    else:
-        name = str(value).removeprefix("torch.")
-    if name not in BY_LIBRARY_NAME:
+        try:
+            value = np.dtype(value)
+        except TypeError:
+            # It is abstract, like np.floating.
+            return None
+    if isinstance(value, str | np.dtype) or type(value).__name__.lower() == "dtype":
+        return BY_LIBRARY_NAME.get(str(value).removeprefix("torch."))
+    return None
+
+
+def as_dtype(value: object) -> DType:
+    if (dtype := find_dtype(value)) is None:
         raise TypeError(f"{value!r} is not an element type of Weft's: {', '.join(BY_NAME)}")
-    return BY_LIBRARY_NAME[name]
+    return dtype
 
 
 def to_numpy(dtype: DType) -> np.dtype[Any]:

@@ -3,7 +3,9 @@
 import enum
 import functools
 import inspect
+import operator
 import types
+import typing
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from typing import Any, overload
 
@@ -13,6 +15,7 @@ from . import _arrays, _dtypes, _native
 from ._compiled import CompiledKernel, choose_call_device
 from ._dtypes import ArgumentType, ArrayType, DType
 from ._frontend import source
+from ._frontend.branches import rebuild
 from ._frontend.translate import translate
 from ._interleave import Interleave
 
@@ -30,18 +33,46 @@ def type_of(value: object, kernel: str, name: str) -> ArgumentType:
     return _NUMBER_TYPES[type(converted)]
 
 
-def _declared_scalar(annotation: object, namespace: dict[str, Any]) -> DType | None:
+def _alternatives(annotation: object, namespace: dict[str, Any]) -> list[object]:
+    """What an annotation allows, besides None."""
+    if isinstance(annotation, typing.ForwardRef):
+        annotation = annotation.__forward_arg__
     if isinstance(annotation, str):
-        try:
-            annotation = eval(annotation, namespace)
-        except NameError:
-            # It is imported only for a type checker, so it is no number's type.
-            return None
-    if not isinstance(annotation, type):
-        return None
-    if issubclass(annotation, np.generic):
-        return _dtypes.as_dtype(annotation)
-    return _NUMBER_TYPES.get(annotation)
+        return _alternatives(eval(annotation, namespace), namespace)
+    origin, parts = typing.get_origin(annotation), typing.get_args(annotation)
+    if origin is typing.Annotated:
+        return _alternatives(parts[0], namespace)
+    if origin in (typing.Union, types.UnionType):
+        return [found for part in parts for found in _alternatives(part, namespace)]
+    # NewType and the `type` statement give another name to a type.
+    for attribute in ("__supertype__", "__value__"):
+        if hasattr(annotation, attribute):
+            return _alternatives(getattr(annotation, attribute), namespace)
+    return [] if annotation is None or annotation is types.NoneType else [annotation]
+
+
+def _declared_scalar(annotation: object, namespace: dict[str, Any]) -> DType | None:
+    allowed = _alternatives(annotation, namespace)
+    dtypes = [
+        _dtypes.as_dtype(found)
+        for found in allowed
+        if _dtypes.find_dtype(found) or (isinstance(found, type) and issubclass(found, np.generic))
+    ]
+    if len(allowed) == 1 and not dtypes:
+        return _NUMBER_TYPES.get(allowed[0]) if isinstance(allowed[0], type) else None
+    if dtypes and len(allowed) > 1:
+        raise TypeError(f"a number has one type, so {dtypes[0]} can be joined only with None")
+    if dtypes and dtypes[0].is_float and dtypes[0].bits == 8:
+        raise TypeError(f"a number can't be passed as {dtypes[0]}; convert it in the kernel")
+    return next(iter(dtypes), None)
+
+
+def _as_constant(value: object) -> object:
+    """NumPy's scalars become Python's."""
+    if isinstance(value, tuple):
+        items = list(map(_as_constant, value))
+        return value if all(map(operator.is_, items, value)) else rebuild(value, items)
+    return value.item() if isinstance(value, np.generic) else value
 
 
 class Kernel(_native.Launcher):
@@ -71,9 +102,6 @@ class Kernel(_native.Launcher):
                 raise TypeError(f"kernel '{self._name}': 'device' is a keyword of every launch")
         self._run_time = [p.name for p in parameters if p.kind != p.KEYWORD_ONLY]
         self._compile_time = [p.name for p in parameters if p.kind == p.KEYWORD_ONLY]
-        self._scalars = {
-            p.name: _declared_scalar(p.annotation, function.__globals__) for p in parameters
-        }
         self._in_place = dict(in_place)
         self._constant = (constant,) if isinstance(constant, str) else tuple(constant)
         self._fast_math = fast_math
@@ -98,30 +126,45 @@ class Kernel(_native.Launcher):
 
     def _type_of(self, name: str, value: object) -> ArgumentType:
         found = type_of(value, self._name, name)
-        declared = self._scalars[name]
+        if found is None:
+            return None
+        annotation = self._signature.parameters[name].annotation
+        try:
+            declared = _declared_scalar(annotation, self._function.__globals__)
+        except Exception as error:
+            if isinstance(error, NameError) and isinstance(found, ArrayType):
+                # It may be imported only for a type checker, and an array knows its own type.
+                declared = None
+            else:
+                raise TypeError(
+                    f"kernel '{self._name}': can't use the annotation of '{name}': {error}"
+                ) from None
         if isinstance(found, ArrayType) and declared:
             raise TypeError(f"kernel '{self._name}': argument '{name}' must be a number")
         if isinstance(found, ArrayType) and found.dtype is _dtypes.bool_:
             raise TypeError(f"kernel '{self._name}': argument '{name}' holds bool; view it as u8")
-        return (declared or found) if found else None
+        return declared or found
 
     def _freeze(self, name: str, value: object) -> Hashable:
         """Tells apart values that Python calls equal, such as 1 and 1.0."""
         if isinstance(value, tuple):
             return (type(value), *(self._freeze(name, item) for item in value))
+        value = _as_constant(value)
         if value is None or type(value) in (bool, int, float, str):
             return repr(value)
         if isinstance(value, DType | enum.Enum | types.FunctionType):
             # An enum may equal a number.
             return repr(value), value
+        if dtype := _dtypes.find_dtype(value):
+            return repr(value), dtype
         raise TypeError(
             f"kernel '{self._name}': compile-time argument '{name}' is a {type(value).__name__}; "
-            "expected a bool, int, float, str, None, enum, weft dtype or function, or a tuple"
+            "expected a bool, int, float, str, None, enum, dtype or function, or a tuple"
         )
 
     def _specialize(self, arguments: Sequence[object], values: Sequence[object]) -> CompiledKernel:
         types = {n: self._type_of(n, a) for n, a in zip(self._run_time, arguments, strict=True)}
-        constants = dict(zip(self._compile_time, values, strict=True))
+        constants = dict(zip(self._compile_time, map(_as_constant, values), strict=True))
         key = (*types.values(), *(self._freeze(*item) for item in constants.items()))
         if key not in self._specializations:
             options = (self._in_place, self._constant, self._fast_math)
