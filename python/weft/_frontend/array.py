@@ -7,6 +7,7 @@ from typing import Any
 from .._dtypes import ArrayType, bool_, i32, i64, index
 from . import arithmetic, value
 from .builder import get_builder
+from .indices import as_index
 from .tile import (
     Position,
     Tile,
@@ -24,7 +25,13 @@ def spell_memref(type: ArrayType, layout: str) -> str:
 
 
 def _subscript(bound: object) -> Value:
-    return value.as_index(_refuse_negative(as_operand(bound)))
+    return as_index(_refuse_negative(as_operand(bound)))
+
+
+def _bound(bound: object) -> Value:
+    """Of a slice. It is not negative, so that the distance between two can't wrap."""
+    position = _subscript(bound)
+    return position if position.is_non_negative else arithmetic.binary("max", position, 0)
 
 
 def _refuse_negative(operand: Operand) -> Operand:
@@ -35,7 +42,7 @@ def _refuse_negative(operand: Operand) -> Operand:
 
 def _as_signed_indices(operand: Operand) -> Value:
     if not isinstance(operand, Value) or not operand.type.shape:
-        return value.as_index(operand)
+        return as_index(operand)
     dtype = operand.type.dtype
     if not dtype.is_integer:
         advice = "; to leave an element out, give it the index -1" if dtype is bool_ else ""
@@ -96,7 +103,7 @@ class Array:
         return f"{self._name}[{', '.join(item.name for item in indices)}]"
 
     def _spell_part(self, position: Position, shape: tuple[int, ...]) -> str:
-        access = self._spell_access(list(map(value.as_index, as_operands(position))))
+        access = self._spell_access(list(map(as_index, as_operands(position))))
         if len(shape) > self.ndim:
             raise ValueError(f"{self} has rank {self.ndim}, too few for a tile of shape {shape}")
         return access
@@ -195,8 +202,8 @@ class Array:
             raise ValueError("a view takes no step")
         if part.start is None and part.stop is None:
             return ":"
-        start = _subscript(0 if part.start is None else part.start)
-        stop = _subscript(self.shape[dim] if part.stop is None else part.stop)
+        start = _bound(0 if part.start is None else part.start)
+        stop = _bound(self.shape[dim] if part.stop is None else part.stop)
         return f"{start.name} for {arithmetic.binary('-', stop, start).name}"
 
     def _expand(self, key: object) -> tuple[Any, ...]:
@@ -227,7 +234,7 @@ class Array:
             raise TypeError("a view can't be assigned; write a tile with .store()")
         self.scatter(keys, tile)
 
-    def transpose(self, *order: int) -> "Array":
+    def transpose(self, *order: int | Sequence[int]) -> "Array":
         """A view whose dimension `i` is dimension `order[i]`; by default they are reversed."""
         dims = as_permutation(order, self.ndim)
         if dims == sorted(dims):

@@ -3,14 +3,15 @@
 import ast
 import functools
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Set
 from typing import Any
 
-from .._dtypes import f32, index
+from .._dtypes import DType, f32, find_dtype, i64
 from . import arithmetic, language
 from .branches import branch, truth
+from .indices import as_index
 from .loops import Range
-from .tile import Tile, as_operand
+from .tile import Tile, as_operand, as_value
 from .value import Value
 
 BINARY_OPERATORS: dict[type[ast.operator], Callable[[Any, Any], Any]] = {
@@ -60,14 +61,29 @@ def _any(items: Any) -> Any:
 
 
 def _equal(a: Any, b: Any) -> Any:
-    """Tuples compare item by item, so that shapes do."""
-    if isinstance(a, tuple) and isinstance(b, tuple):
+    """Tuples compare item by item, so that shapes do. A list from outside counts as one."""
+    if isinstance(a, tuple | list) and isinstance(b, tuple | list):
         return len(a) == len(b) and _all(map(_equal, a, b))
     return a == b
 
 
+def _differs(a: Any, b: Any) -> Any:
+    if isinstance(a, tuple | list) and isinstance(b, tuple | list):
+        return _not(_equal(a, b))
+    return a != b
+
+
+def _is(a: object, b: object) -> bool:
+    """NumPy's and PyTorch's dtypes stand for Weft's."""
+    if isinstance(a, DType):
+        return a.__eq__(b) is True
+    return _is(b, a) if isinstance(b, DType) else a is b
+
+
 def _contains(item: object, items: Any) -> Any:
-    if isinstance(items, tuple):
+    # A dtype equals another library's, but has its own hash.
+    is_hashed = isinstance(items, Set | Mapping)
+    if isinstance(items, tuple | list) or (is_hashed and find_dtype(item)):
         return _any(_equal(item, other) for other in items)
     return item in items
 
@@ -77,11 +93,11 @@ COMPARISONS: dict[type[ast.cmpop], Callable[[Any, Any], Any]] = {
     ast.Gt: operator.gt,
     ast.GtE: operator.ge,
     ast.In: _contains,
-    ast.Is: operator.is_,
-    ast.IsNot: operator.is_not,
+    ast.Is: _is,
+    ast.IsNot: lambda a, b: not _is(a, b),
     ast.Lt: operator.lt,
     ast.LtE: operator.le,
-    ast.NotEq: lambda a, b: _not(_equal(a, b)) if isinstance(a, tuple) else a != b,
+    ast.NotEq: _differs,
     ast.NotIn: lambda a, b: _not(_contains(a, b)),
 }
 
@@ -117,7 +133,7 @@ RUN_TIME_FORMS: dict[Any, Callable[..., Any]] = {
     bool: to_bool,
     enumerate: _eager(enumerate),
     float: lambda tile: tile if tile.dtype.is_float else tile.to(f32),
-    int: lambda tile: tile.to(index),
+    int: lambda tile: Tile(as_index(as_value(tile.to(i64) if tile.dtype.is_float else tile))),
     isinstance: isinstance,
     len: len,
     list: tuple,

@@ -45,7 +45,9 @@ def reduce(
     return result
 
 
-def scan(tiles: Tiles, axis: int, combine: Callable[..., Any], *, reverse: bool = False) -> Tiles:
+def scan(
+    tiles: Tiles, axis: int | None, combine: Callable[..., Any], *, reverse: bool = False
+) -> Tiles:
     """Combines each element with all that come before it along `axis`.
 
     `combine` is as in `reduce`, but need not be commutative: the earlier elements come first.

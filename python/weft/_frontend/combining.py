@@ -40,10 +40,14 @@ def _build_combiner(sources: Sequence[Value], combine: Combiner) -> Block:
     return block
 
 
-def _spell(sources: Sequence[Value], axis: int) -> str:
+def _check_shapes(sources: Sequence[Value]) -> None:
     if len({source.type.shape for source in sources}) > 1:
         found = " and ".join(str(source.type) for source in sources)
         raise ValueError(f"tiles that are combined together must have one shape, unlike {found}")
+
+
+def _spell(sources: Sequence[Value], axis: int) -> str:
+    _check_shapes(sources)
     types = ", ".join(source.type.mlir for source in sources)
     return f"{', '.join(source.name for source in sources)} along {axis} : {types}"
 
@@ -66,7 +70,12 @@ def reduce(
     return sources
 
 
-def scan(sources: Sequence[Value], axis: int, combine: Combiner, reverse: bool) -> Sequence[Value]:
+def scan(
+    sources: Sequence[Value], axis: int | None, combine: Combiner, reverse: bool
+) -> Sequence[Value]:
+    if axis is None:
+        _check_shapes(sources)
+        sources, axis = [shapes.reshape(source, [-1]) for source in sources], 0
     axis = shapes.as_axis(axis, len(sources[0].type.shape))
     header = f"tile.scan {'reverse ' if reverse else ''}{_spell(sources, axis)}"
     names = get_builder().add_regions(len(sources), (header, _build_combiner(sources, combine)))
@@ -89,7 +98,7 @@ def total(source: Value, axes: Axes, keepdims: bool) -> Value:
     return reduce([_widen(source)], axes, functools.partial(_pairwise, "+"), keepdims)[0]
 
 
-def running_total(source: Value, axis: int, reverse: bool) -> Value:
+def running_total(source: Value, axis: int | None, reverse: bool) -> Value:
     return scan([_widen(source)], axis, functools.partial(_pairwise, "+"), reverse)[0]
 
 

@@ -8,6 +8,7 @@ from .._dtypes import index
 from . import arithmetic, value
 from .branches import Undefined, add_terminator, find_undefined, is_numeric, rebuild, truth
 from .builder import Block, get_builder
+from .indices import as_index
 from .language import TileSpace
 from .tile import Tile, as_operand, describe
 from .value import Operand, TileType, Value
@@ -130,11 +131,11 @@ class _Carried:
 
 def _count_trips(bounds: Range) -> Operand:
     """For a step of either sign. One that is zero at run time gives no trips."""
-    distance = arithmetic.binary("-", value.as_index(bounds.stop), value.as_index(bounds.start))
+    distance = arithmetic.binary("-", as_index(bounds.stop), as_index(bounds.start))
     if not isinstance(bounds.step, Value):
         return arithmetic.binary("cdiv", distance, bounds.step)
     is_zero = arithmetic.compare("==", bounds.step, 0)
-    divisor = arithmetic.select(is_zero, 1, value.as_index(bounds.step))
+    divisor = arithmetic.select(is_zero, 1, as_index(bounds.step))
     return arithmetic.select(is_zero, 0, arithmetic.binary("cdiv", distance, divisor))
 
 
@@ -146,7 +147,7 @@ def build_for(
         raise ValueError("the step of a range must not be zero")
     is_direct = not isinstance(bounds.step, Value) and bounds.step > 0
     counted = bounds if is_direct else Range(0, _count_trips(bounds))
-    start, stop, step = map(value.as_index, (counted.start, counted.stop, counted.step))
+    start, stop, step = map(as_index, (counted.start, counted.stop, counted.step))
     counter = Value(builder.new_name(), TileType(index), start.is_non_negative)
     carried = _Carried(variables, assigned)
     while True:
@@ -155,7 +156,7 @@ def build_for(
             if is_direct:
                 body(Tile(counter))
             else:
-                first, stride = (Tile(value.as_index(x)) for x in (bounds.start, bounds.step))
+                first, stride = (Tile(as_index(x)) for x in (bounds.start, bounds.step))
                 body(first + Tile(counter) * stride)
             if carried.try_yield():
                 break
@@ -206,7 +207,7 @@ def build_forall(
 
     def spell(bounds: Sequence[object]) -> str:
         operands = map(as_operand, bounds)
-        return ", ".join(str(x) if type(x) is int else value.as_index(x).name for x in operands)
+        return ", ".join(str(x) if type(x) is int else as_index(x).name for x in operands)
 
     counters = [Value(builder.new_name(), TileType(index), True) for _ in space.extents]
     header = (

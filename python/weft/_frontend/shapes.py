@@ -7,12 +7,12 @@ from typing import Any
 
 from .._dtypes import DType, bool_
 from .builder import get_builder
+from .indices import as_index
 from .value import (
     Operand,
     Shape,
     TileType,
     Value,
-    as_index,
     as_shape,
     broadcast,
     cast,

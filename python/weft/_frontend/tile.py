@@ -47,11 +47,14 @@ def expand_subscripts(key: object, rank: int, owner: object) -> tuple[Any, ...]:
     return (*keys[:gap], *[slice(None)] * (rank - count), *keys[gap + 1 :])
 
 
-def as_permutation(order: Sequence[int], rank: int) -> list[int]:
-    """No order means the reverse."""
-    dims = list(map(operator.index, order or reversed(range(rank))))
+def as_permutation(order: Sequence[Any], rank: int) -> list[int]:
+    """The arguments of NumPy's `transpose`. No order means the reverse."""
+    if len(order) == 1 and isinstance(order[0], tuple | list | None):
+        order = order[0] or ()
+    given = tuple(map(operator.index, order or reversed(range(rank))))
+    dims = [dim + rank if dim < 0 else dim for dim in given]
     if sorted(dims) != list(range(rank)):
-        raise ValueError(f"{tuple(dims)} is no permutation of {rank} dimensions")
+        raise ValueError(f"{given} is no permutation of {rank} dimensions")
     return dims
 
 
@@ -110,7 +113,7 @@ class Tile:
         """The same bits, as another type of the same width."""
         return Tile(value.bitcast(self._value, as_dtype(dtype)))
 
-    def transpose(self, *order: int) -> "Tile":
+    def transpose(self, *order: int | Sequence[int]) -> "Tile":
         """Dimension `i` of the result is dimension `order[i]`; by default they are reversed."""
         dims = as_permutation(order, len(self.shape))
         if dims == sorted(dims):
@@ -157,8 +160,11 @@ class Tile:
         """Summed in at least 32 bits, which the result keeps."""
         return Tile(combining.total(self._value, axis, keepdims))
 
-    def cumsum(self, axis: int, *, reverse: bool = False) -> "Tile":
-        """The running `sum`. With `reverse` it starts from the last element."""
+    def cumsum(self, axis: int | None = None, *, reverse: bool = False) -> "Tile":
+        """The running `sum`. With `reverse` it starts from the last element.
+
+        Without an axis the tile is flattened first.
+        """
         return Tile(combining.running_total(self._value, axis, reverse))
 
     def max(self, axis: Axes = None, *, keepdims: bool = False) -> "Tile":

@@ -8,13 +8,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._dtypes import DType, bf16, bool_, f8e4m3, f8e5m2, f16, f32, f64, i32, i64, index
+from .._dtypes import DType, bf16, bool_, f8e4m3, f8e5m2, f16, f32, f64, i32, i64, index, u32
 from .builder import get_builder
 
 Shape = tuple[int, ...]
 Number = bool | int | float
 
-_FRACTION_BITS = {f8e5m2: 2, f16: 10, bf16: 7, f32: 23, f64: 52}
+_FRACTION_BITS = {f8e4m3: 3, f8e5m2: 2, f16: 10, bf16: 7, f32: 23, f64: 52}
+# The least normal value and the largest.
+_NARROW_FLOAT_RANGES = {
+    f8e4m3: (2.0**-6, 448.0),
+    f8e5m2: (2.0**-14, 57344.0),
+    f16: (2.0**-14, 65504.0),
+    bf16: (2.0**-126, 255 * 2.0**120),
+}
 _SPELLINGS = {f8e4m3: "f8E4M3FN", f8e5m2: "f8E5M2"}
 
 
@@ -85,6 +92,27 @@ def is_non_negative(operand: Operand) -> bool:
     return operand.is_non_negative if isinstance(operand, Value) else operand >= 0
 
 
+def is_narrow_float(dtype: DType) -> bool:
+    return dtype in _NARROW_FLOAT_RANGES
+
+
+def is_in_normal_range(number: Number, dtype: DType) -> bool:
+    """Whether a narrow float takes `number` with no more harm than its usual rounding."""
+    least, largest = _NARROW_FLOAT_RANGES[dtype]
+    return number == 0 or not math.isfinite(number) or least <= abs(number) <= largest
+
+
+def round_float(number: Number, dtype: DType) -> float:
+    """The nearest value of a narrow float, which is infinite past its range."""
+    if not math.isfinite(number):
+        return number
+    least, largest = _NARROW_FLOAT_RANGES[dtype]
+    _, exponent = math.frexp(max(abs(number), least))
+    spacing = math.ldexp(1, exponent - 1 - _FRACTION_BITS[dtype])
+    rounded = round(number / spacing) * spacing
+    return rounded if abs(rounded) <= largest else math.copysign(math.inf, number)
+
+
 def _spell_float(number: float, dtype: DType) -> str:
     if math.isfinite(number):
         digits, e, exponent = repr(number).partition("e")
@@ -100,20 +128,28 @@ def _spell_float(number: float, dtype: DType) -> str:
     return f"0x{bits | sign if number < 0 else bits:X}"
 
 
+def integer_range(dtype: DType) -> tuple[int, int]:
+    """The least value and the largest."""
+    lowest = -(1 << (dtype.bits - 1)) if dtype.kind == "signed" else 0
+    return lowest, lowest + (1 << dtype.bits) - 1
+
+
 def check_range(number: int, dtype: DType) -> None:
-    lowest = 0 if dtype.kind == "unsigned" else -(1 << (dtype.bits - 1))
-    if not lowest <= number < lowest + (1 << dtype.bits):
+    lowest, highest = integer_range(dtype)
+    if not lowest <= number <= highest:
         raise ValueError(f"{number} is outside the range of {dtype}")
 
 
 def _spell_number(number: Number, dtype: DType) -> str:
+    if is_narrow_float(dtype) and math.isfinite(number) and math.isinf(round_float(number, dtype)):
+        raise ValueError(f"{number} is outside the range of {dtype}")
     if dtype.is_float:
         return _spell_float(float(number), dtype)
     if isinstance(number, float):
         raise TypeError(f"expected an integer of type {dtype}, found {number}")
+    check_range(number, dtype)
     if dtype is bool_:
         return "true" if number else "false"
-    check_range(number, dtype)
     return str(int(number))
 
 
@@ -137,6 +173,8 @@ def constant_tile(rows: Sequence[Any], dtype: DType) -> Value:
 
 def constant(number: Number, type: TileType) -> Value:
     dtype = type.dtype
+    if number and is_narrow_float(dtype) and not round_float(number, dtype):
+        raise ValueError(f"{number} is too small for {dtype}, in which it would be zero")
     literal = _spell_number(number, dtype)
     if type.shape:
         literal = f"dense<{literal}>"
@@ -173,6 +211,9 @@ def cast(value: Value, dtype: DType) -> Value:
         value = cast(value, f32)
     elif index in (source, dtype) and (source.is_float or dtype.is_float):
         value = cast(value, i64)
+    elif source is index and dtype.bits < 32:
+        # MLIR would fold a direct cast with one back to an index, as if no bits were lost.
+        value = cast(value, i32)
     conversion = _conversion(value.type.dtype, dtype)
     return define(f"arith.{conversion} {value.name} : {value.type.mlir} to {type.mlir}", type)
 
@@ -238,6 +279,9 @@ def _promote(a: DType, b: DType) -> DType:
         return b
     if a.is_float != b.is_float:
         return a if a.is_float else b
+    if {a, b} == {u32, index}:
+        # An index may have only 32 bits.
+        return i64
     narrow, wide = sorted((a, b), key=lambda dtype: (dtype.bits, dtype is not index))
     if a.is_float:
         return f32 if a.bits == b.bits else wide
@@ -257,7 +301,10 @@ def common_shape(*operands: Operand) -> Shape:
 
 
 def common_type(*operands: Operand) -> TileType:
-    """Python's numbers take the type of the other operands, and so does an index beside a tile."""
+    """Python's numbers take the type of the other operands.
+
+    So does an index beside a tile, but it first widens integers to 32 bits.
+    """
     shape = common_shape(*operands)
     dtypes = [operand.type.dtype for operand in operands if isinstance(operand, Value)]
     dtype = bool_
@@ -268,13 +315,8 @@ def common_type(*operands: Operand) -> TileType:
         dtype = f32
     elif dtype is bool_ and index in dtypes:
         dtype = i64
+    elif dtype.is_integer and dtype.bits < 32 and index in dtypes:
+        dtype = i32
     elif dtype is bool_ and any(type(operand) is int for operand in operands):
         dtype = i32 if shape else index
     return TileType(dtype, shape)
-
-
-def as_index(operand: Operand) -> Value:
-    type = common_type(operand)
-    if type.shape or type.dtype.is_float:
-        raise TypeError(f"expected an integer scalar, found {type}")
-    return convert(operand, TileType(index))
