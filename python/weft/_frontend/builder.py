@@ -25,6 +25,8 @@ class Block:
     lines: list[tuple[str, Location | None]] = field(default_factory=list)
     # Whether it is cheap and harmless to run where the program would skip it.
     is_speculatable: bool = True
+    # The compile-time objects that were constructed in it, which it may therefore change.
+    objects: list[object] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

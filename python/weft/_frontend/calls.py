@@ -12,7 +12,7 @@ from types import FunctionType, MethodType
 from typing import Any
 
 from .._errors import Location
-from . import source
+from . import source, state
 from .array import Array
 from .builder import get_builder
 from .builtins import RUN_TIME_FORMS
@@ -96,15 +96,15 @@ class Frame(Executor):
         if function is print:
             return print_on_device(*args, **kwargs)
         if not _is_run_time([*args, *kwargs.values()]):
-            result = function(*args, **kwargs)
-            return tuple(result) if type(result) is list else result
+            return state.freeze(state.call_in_python(function, args, kwargs))
 
         if isinstance(function, FunctionType):
-            is_weft = function.__globals__.get("__package__") == __package__
-            if not is_weft and (node := source.find_definition(function)):
+            if function.__globals__.get("__package__") == __package__:
+                return function(*args, **kwargs)
+            if node := source.find_definition(function):
                 return Function.from_python(function, node).inline(args, kwargs, self.callers)
             # Without source, as for a lambda, the operators of tiles still do their work.
-            return function(*args, **kwargs)
+            return state.freeze(state.call_in_python(function, args, kwargs))
         if isinstance(function, type) and issubclass(function, tuple) and function is not tuple:
             return function(*args, **kwargs)
         if function not in RUN_TIME_FORMS:

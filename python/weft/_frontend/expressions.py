@@ -64,7 +64,10 @@ class Evaluator(abc.ABC):
 
     def evaluate(self, node: ast.expr) -> Any:
         with self.at(node):
-            return self._evaluate(node)
+            result = self._evaluate(node)
+            if isinstance(result, Iterator):
+                raise TypeError("an iterator from outside a kernel would be used up; pass a tuple")
+            return result
 
     def evaluate_all(self, nodes: Sequence[ast.expr]) -> tuple[Any, ...]:
         items: list[Any] = []

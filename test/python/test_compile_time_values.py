@@ -1,0 +1,203 @@
+"""What a kernel takes from Python: dtypes, lists, annotations, state and source."""
+
+import importlib
+import itertools
+import linecache
+import sys
+import typing
+
+import numpy as np
+import pytest
+
+import weft
+
+SHAPE = [2, 3]
+
+
+@weft.kernel
+def evaluate(out, n: int, *, f):
+    out[0] = int(f(n))
+
+
+def run(f, n=0, device="cpu"):
+    out = np.zeros(1, np.int32)
+    evaluate(out, n, f=f, device=device)
+    return out[0]
+
+
+def test_dtypes_and_lists_compare_as_written(device):
+    floats = {np.float16, np.float32}
+
+    @weft.kernel
+    def compare(x, out):
+        dtype = x.dtype
+        true = (dtype == np.float32, np.dtype("f4") == dtype, dtype is np.float32, dtype in floats)
+        true += (SHAPE == [2, 3], x.shape == SHAPE, x.shape[1] in SHAPE, SHAPE in [x.shape])
+        false = (dtype != np.float32, dtype == np.float64, dtype == np.floating, dtype is None)
+        false += (SHAPE != [2, 3], x.shape != SHAPE, x.shape[::-1] == SHAPE)
+        for i, result in enumerate(true + false):
+            out[i] = int(result)
+
+    out = np.zeros(15, np.int32)
+    compare(np.zeros(SHAPE, np.float32), out, device=device)
+    assert out.tolist() == [1] * 8 + [0] * 7
+
+
+def test_numpy_values_at_compile_time(device):
+    @weft.kernel
+    def fill(out, *, dtype, shape, number):
+        out.store(0, weft.full(shape, number, dtype).to(weft.f32))
+
+    for dtype, size, number, expected in [
+        (np.float32, 1, np.float64(0.1), [np.float32(0.1), 0]),
+        (np.dtype("f2"), 2, np.float64(0.1), [np.float16(0.1)] * 2),
+        (np.dtype("f2"), 1, np.float32(2), [2, 0]),
+    ]:
+        out = np.zeros(2, np.float32)
+        fill(out, dtype=dtype, shape=(np.int64(size),), number=number, device=device)
+        assert out.tolist() == list(map(float, expected))
+
+
+def annotated(annotation):
+    def echo(out, x):
+        out[0] = x.to(weft.f64)
+
+    echo.__annotations__["x"] = annotation
+    return weft.kernel(echo)
+
+
+def test_annotations_are_honoured_or_refused():
+    out = np.zeros(1)
+    optional, noted = typing.Optional["weft.f64"], typing.Annotated[np.float64, "metres"]
+    for annotation in (weft.f64, np.float64 | None, "np.float64 | None", optional, noted):
+        annotated(annotation)(out, 0.1, device="cpu")
+        assert out[0] == 0.1
+    annotated(int | float)(out, 0.5, device="cpu")
+    assert out[0] == 0.5
+    for annotation in (np.float64 | int, np.floating, "numpy.float64", weft.f8e4m3):
+        with pytest.raises(TypeError, match="annotation of 'x'"):
+            annotated(annotation)(out, 1, device="cpu")
+
+
+def test_numpy_spellings_of_axes(device):
+    @weft.kernel
+    def rearrange(x, out):
+        t = x.load((0, 0), (2, 3))
+        for row, turned in enumerate((t.transpose((1, 0)), t.transpose(-1, -2))):
+            out.store((row, 0), turned.reshape(-1))
+        out.store((2, 0), x.transpose([-1, 0]).load((0, 0), (3, 2)).reshape(-1))
+        out.store((3, 0), t.cumsum(None))
+
+    x, out = np.arange(6, dtype=np.int32).reshape(2, 3), np.zeros((4, 6), np.int32)
+    rearrange(x, out, device=device)
+    assert out.tolist() == [x.T.ravel().tolist()] * 3 + [x.cumsum().tolist()]
+
+
+def test_an_iterator_serves_every_path(device):
+    def filtered(n):
+        taps = enumerate((10, 20, 30))
+        if n > 0:
+            n -= 1
+            if n > 100:
+                return -1
+        return sum(tap * (i + n) for i, tap in taps)
+
+    for n in (2, -2):
+        assert run(filtered, n, device) == filtered(n)
+
+
+def test_state_changes_only_where_every_path_agrees():
+    class Counter:
+        def __init__(self):
+            self.count = 0
+
+        def step(self):
+            self.count += 1
+
+    outside, items = iter((1, 2)), []
+
+    def in_branch(n):
+        options = dict(s=1)  # noqa: C408 (a kernel has no dict literals)
+        if n > 0:
+            options.update(s=5)
+        return options["s"]
+
+    def in_loop(n):
+        counter = Counter()
+        for _ in range(n):
+            counter.step()
+        return counter.count
+
+    def local(n):
+        if n > 0:
+            counter = Counter()
+            counter.step()
+            n += counter.count
+        return n
+
+    def appends(n):
+        return n > 0 and items.append(1)
+
+    def spends(n):
+        return n + sum(outside)
+
+    def endless(n):
+        return zip(itertools.count(), (n, n), strict=False)
+
+    assert run(local, 4) == 5
+    refused = dict.fromkeys((in_branch, in_loop, appends), "changes a compile-time")
+    for f, message in (refused | {spends: "used up", endless: "must end"}).items():
+        with pytest.raises(weft.CompileError, match=message):
+            run(f)
+
+
+@pytest.fixture
+def edit(tmp_path, monkeypatch):
+    """Writes the module `edited`. Each text needs another length, for Python to notice."""
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    yield (tmp_path / "edited.py").write_text
+    del sys.modules["edited"]
+
+
+def test_a_reloaded_helper_runs_its_new_text(edit, device):
+    edit("def f(x):\n  return x + 1")
+    module = importlib.import_module("edited")
+    old = module.f
+    assert run(old, device=device) == 1
+    edit("def f(x):\n  return x + 1000")
+    assert run(importlib.reload(module).f, device=device) == 1000
+
+    def calls_old(x):
+        return old(x)
+
+    assert run(calls_old) == 1
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [("+= 1", "+= 10"), ("x > 0", "x >= 0"), ("    x *= 2", "  x *= 2"), ("return", "return (")],
+)
+def test_a_text_that_was_never_loaded_is_refused(old, new, edit):
+    text = "def f(x):\n  if x > 0:\n    x += 1\n    x *= 2\n  return x"
+    edit(text)
+    module = importlib.import_module("edited")
+    edit(text.replace(old, new))
+    with pytest.raises(weft.CompileError, match="'f' differs from what Python loaded"):
+        run(module.f)
+
+
+def test_an_edit_around_a_helper_is_harmless(edit):
+    text = "@(lambda f: f)\ndef f(x):\n  def g(y: Unknown):\n    return max(y, 3)\n  return g(x)"
+    edit(f"from __future__ import annotations\n{text}")
+    module = importlib.import_module("edited")
+    edit(f"from __future__ import annotations\ndef f(x):\n  return 0\n{text}  # at least 3")
+    assert run(module.f) == 3
+
+
+def test_a_notebook_compiles_each_statement_alone(monkeypatch):
+    lines = ["import weft\n", "def f(x):\n", "  return weft.cdiv(max(x, 7), 2)\n"]
+    monkeypatch.setitem(linecache.cache, "<cell>", (0, None, lines, "<cell>"))
+    namespace = {"weft": weft}
+    exec(compile("".join(["\n", *lines[1:]]), "<cell>", "exec"), namespace)
+    assert run(namespace["f"]) == 4
