@@ -138,8 +138,7 @@ Emitter::Scope Emitter::runBody(Node &node, const Index &loops, Scope scope) {
                             [&](Value operand) { return scope.at(operand); });
     if (extract) {
       Tensor *table = node.tables.lookup(extract.getTensor());
-      scope[extract] =
-          table->uniform ? get(table, {}) : builder.gather(*table, operands);
+      scope[extract] = builder.gather(*table, operands);
       continue;
     }
     for (auto [result, tile] :

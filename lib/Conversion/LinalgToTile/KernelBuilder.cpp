@@ -240,7 +240,25 @@ Tile KernelBuilder::load(const Tensor &tensor, const Index &index) {
   return decode(transpose(tile, sort(tile.axes)), tensor.element);
 }
 
+/// Like memory, it is zero outside.
+Tile KernelBuilder::gatherUniform(const Tensor &tensor,
+                                  ArrayRef<Tile> subscripts) {
+  Tile value{getScalar(tensor.uniform)};
+  Tile zero{arith::ConstantOp::create(*this, getZeroAttr(tensor.element))};
+  for (auto [subscript, extent] : llvm::zip(subscripts, tensor.extents)) {
+    Axes along = subscript.axes;
+    Value isInside =
+        arith::CmpIOp::create(*this, arith::CmpIPredicate::ult, subscript.value,
+                              broadcast({getScalar(extent)}, along));
+    value =
+        map<arith::SelectOp>({{isInside, along}, value, zero}, tensor.element);
+  }
+  return value;
+}
+
 Tile KernelBuilder::gather(const Tensor &tensor, ArrayRef<Tile> subscripts) {
+  if (tensor.uniform)
+    return gatherUniform(tensor, subscripts);
   Axes along = getUnion(subscripts);
   Values indices = llvm::map_to_vector(subscripts, [&](const Tile &subscript) {
     return makeBroadcastable(subscript, along);

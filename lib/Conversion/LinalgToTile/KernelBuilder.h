@@ -38,6 +38,7 @@ public:
   llvm::SmallVector<mlir::Value> operands;
 
 private:
+  Tile gatherUniform(const Tensor &tensor, llvm::ArrayRef<Tile> subscripts);
   /// Where a `tile.load` or `tile.store` finds a tile.
   struct Place {
     mlir::Value memory;

@@ -1,6 +1,7 @@
 #include "Conversion/LinalgToTile/LinalgToTile.h"
 
 #include "Conversion/LinalgToTile/Fusion.h"
+#include "Dialect/Tile/Analysis/Signature.h"
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -39,7 +40,8 @@ static void cleanUp(Operation *entry) {
 }
 
 /// A program that only passes its arguments to one kernel becomes that kernel.
-static void inlineOnlyKernel(ProgramOp program, ArrayRef<KernelOp> kernels) {
+static LogicalResult inlineOnlyKernel(ProgramOp program,
+                                      ArrayRef<KernelOp> kernels) {
   OpBuilder builder(program);
   auto whole = KernelOp::create(builder, program.getLoc(), program.getSymName(),
                                 program.getArgumentTypes());
@@ -55,6 +57,11 @@ static void inlineOnlyKernel(ProgramOp program, ArrayRef<KernelOp> kernels) {
     kernel.erase();
   }
   cleanUp(whole);
+  // The device would check it, after results are written.
+  for (cf::AssertOp check : whole.getOps<cf::AssertOp>())
+    if (failed(getHostExpr(check.getArg(), check, "a size or an offset")))
+      return failure();
+  return success();
 }
 
 static LogicalResult convertFunction(func::FuncOp function, ModuleOp fused,
@@ -85,9 +92,8 @@ static LogicalResult convertFunction(func::FuncOp function, ModuleOp fused,
   cleanUp(*program);
   if (kernels.size() <= 1 && program->getOps<AliasOp>().empty() &&
       program->getOps<TemporaryOp>().empty())
-    inlineOnlyKernel(*program, kernels);
-  else
-    llvm::for_each(kernels, cleanUp);
+    return inlineOnlyKernel(*program, kernels);
+  llvm::for_each(kernels, cleanUp);
   return success();
 }
 

@@ -9,25 +9,79 @@ using namespace mlir;
 
 namespace weft::tile::from_linalg {
 
+namespace {
+struct Interval {
+  Value low;
+  Value high;
+};
+} // namespace
+
+/// Holds every value of `subscript`, and perhaps more if a loop is in it twice.
+static Interval getInterval(TileBuilder &builder, Graph &graph,
+                            ArrayRef<Value> loops, AffineExpr subscript) {
+  Value zero = graph.getConstant(0);
+  if (auto dim = dyn_cast<AffineDimExpr>(subscript))
+    return {zero, builder.createOrFold<arith::SubIOp>(
+                      graph.getCanonical(loops[dim.getPosition()]),
+                      graph.getConstant(1))};
+  auto binary = dyn_cast<AffineBinaryOpExpr>(subscript);
+  if (!binary) {
+    Value value =
+        builder
+            .evaluate(subscript,
+                      [&](AffineExpr symbol) -> Tile {
+                        return {graph.symbols[cast<AffineSymbolExpr>(symbol)
+                                                  .getPosition()]};
+                      })
+            .value;
+    return {value, value};
+  }
+  Interval a = getInterval(builder, graph, loops, binary.getLHS());
+  Interval b = getInterval(builder, graph, loops, binary.getRHS());
+  auto apply = [&]<typename Op>() -> Interval {
+    return {builder.createOrFold<Op>(a.low, b.low),
+            builder.createOrFold<Op>(a.high, b.high)};
+  };
+  // Except in a sum, the right side is a constant.
+  switch (binary.getKind()) {
+  case AffineExprKind::Add:
+    return apply.operator()<arith::AddIOp>();
+  case AffineExprKind::Mul:
+    if (getConstantIntValue(b.low) < 0)
+      std::swap(a.low, a.high);
+    return apply.operator()<arith::MulIOp>();
+  case AffineExprKind::FloorDiv:
+    return apply.operator()<arith::FloorDivSIOp>();
+  case AffineExprKind::CeilDiv:
+    return apply.operator()<arith::CeilDivSIOp>();
+  default:
+    Interval periods = apply.operator()<arith::FloorDivSIOp>();
+    Value start = builder.createOrFold<arith::MulIOp>(periods.low, b.low);
+    Value staysInOne = builder.createOrFold<arith::CmpIOp>(
+        arith::CmpIPredicate::eq, periods.low, periods.high);
+    auto pick = [&](Value end, Value otherwise) {
+      return builder.createOrFold<arith::SelectOp>(
+          staysInOne, builder.createOrFold<arith::SubIOp>(end, start),
+          otherwise);
+    };
+    return {pick(a.low, zero), pick(a.high, builder.createOrFold<arith::SubIOp>(
+                                                b.low, graph.getConstant(1)))};
+  }
+}
+
 LogicalResult Importer::requireInside(Operation *op, ArrayRef<Value> loops,
                                       AffineExpr subscript, Value extent) {
   using Predicate = arith::CmpIPredicate;
   TileBuilder builder(op->getLoc(), graph.builder);
   Value zero = graph.getConstant(0);
-  auto isInside = [&](bool atEnd) {
-    Tile position = builder.evaluate(subscript, [&](AffineExpr leaf) -> Tile {
-      if (auto symbol = dyn_cast<AffineSymbolExpr>(leaf))
-        return {graph.symbols[symbol.getPosition()]};
-      Value size = loops[cast<AffineDimExpr>(leaf).getPosition()];
-      return {atEnd ? builder.createOrFold<arith::SubIOp>(
-                          graph.getCanonical(size), graph.getConstant(1))
-                    : zero};
-    });
-    return builder.createOrFold<arith::CmpIOp>(Predicate::ult, position.value,
+  auto isInside = [&](Value position) {
+    return builder.createOrFold<arith::CmpIOp>(Predicate::ult, position,
                                                graph.getCanonical(extent));
   };
+  auto [low, high] = getInterval(builder, graph, loops, subscript);
+  Value startsInside = isInside(low);
   Value holds =
-      builder.createOrFold<arith::AndIOp>(isInside(false), isInside(true));
+      builder.createOrFold<arith::AndIOp>(startsInside, isInside(high));
   for (Value size : loops)
     holds = builder.createOrFold<arith::OrIOp>(
         builder.createOrFold<arith::CmpIOp>(Predicate::eq,
