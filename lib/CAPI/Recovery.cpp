@@ -1,5 +1,7 @@
 #include "CAPI/Recovery.h"
 
+#include "Compiler/LargeStack.h"
+
 #include "llvm/Support/CrashRecoveryContext.h"
 #include "llvm/Support/ErrorHandling.h"
 
@@ -8,9 +10,6 @@
 using llvm::CrashRecoveryContext;
 
 namespace weft {
-
-/// MLIR's parser and passes recurse on nested IR. Only used pages cost memory.
-constexpr unsigned kStackBytes = 256 << 20;
 
 static thread_local std::string *fatalReason = nullptr;
 

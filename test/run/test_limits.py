@@ -120,3 +120,11 @@ def test_the_rank_of_an_array(tool):
 def test_the_number_of_arguments(tool):
     accepts(tool, taking(["f32"] * 64))
     assert "limit of 64" in refusal(tool, taking(["f32"] * 65))
+
+
+def test_a_long_chain_of_ops():
+    """The conversion recurses on it, deeper than a usual stack allows."""
+    steps = "".join(f"%v{n + 1} = arith.negf %v{n} : f32\n" for n in range(40_000))
+    ending = "%t = tensor.splat %v40000 : tensor<4xf32>\nreturn %t : tensor<4xf32>"
+    source = f"func.func @f(%v0: f32) -> tensor<4xf32> {{\n{steps}{ending}\n}}"
+    accepts("weft-opt", source, flags=["--convert-linalg-to-tile", "-o", "/dev/null"])

@@ -1,5 +1,6 @@
 #include "Compile.h"
 
+#include "Compiler/LargeStack.h"
 #include "Compiler/SourceFile.h"
 #include "Support/OutputFile.h"
 #include "weft/Compiler/Compiler.h"
@@ -52,7 +53,7 @@ static int fail(const llvm::Twine &message) {
   return 1;
 }
 
-int compileMain(int argc, char **argv) {
+static int compileFile(int argc, char **argv) {
   Flags flags;
   cl::HideUnrelatedOptions(flags.category);
   cl::SetVersionPrinter(
@@ -89,6 +90,10 @@ int compileMain(int argc, char **argv) {
                        ? Status()
                        : writeFileAtomically(flags.output, *code);
   return written ? 0 : fail(written.error().message);
+}
+
+int compileMain(int argc, char **argv) {
+  return runOnLargeStack(compileFile, argc, argv);
 }
 
 } // namespace weft

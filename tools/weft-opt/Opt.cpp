@@ -1,5 +1,6 @@
 #include "Opt.h"
 
+#include "Compiler/LargeStack.h"
 #include "Compiler/SourceFile.h"
 #include "Conversion/ExpandArithmetic/Canonicalizer.h"
 #include "Support/OutputFile.h"
@@ -12,12 +13,14 @@
 #include "llvm/Support/Signals.h"
 #include "llvm/Support/WithColor.h"
 
+using namespace weft;
+
 static int fail(const llvm::Twine &message) {
   llvm::WithColor::error() << message << '\n';
   return 1;
 }
 
-int weft::optMain(int argc, char **argv) {
+static int runPasses(int argc, char **argv) {
   mlir::DialectRegistry registry;
   registerDialects(registry);
   registerPasses();
@@ -59,4 +62,8 @@ int weft::optMain(int argc, char **argv) {
   Status written =
       output == "-" ? Status() : writeFileAtomically(output, bytes);
   return written ? 0 : fail(written.error().message);
+}
+
+int weft::optMain(int argc, char **argv) {
+  return runOnLargeStack(runPasses, argc, argv);
 }

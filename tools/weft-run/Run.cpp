@@ -3,6 +3,7 @@
 #include "Run.h"
 
 #include "Bundle/CallCheck.h"
+#include "Compiler/LargeStack.h"
 #include "DeviceRun.h"
 #include "Input.h"
 #include "Runtime/Timing.h"
@@ -195,7 +196,9 @@ Status runCommand(std::span<char *const> words) {
 } // namespace
 } // namespace weft::run
 
-int weft::runMain(int argc, char **argv) {
+using namespace weft;
+
+static int runAndReport(int argc, char **argv) {
   Status status;
   try {
     status = run::runCommand({argv + std::min(argc, 1), argv + argc});
@@ -205,4 +208,8 @@ int weft::runMain(int argc, char **argv) {
   if (!status && !status.error().message.empty())
     std::cerr << "error: " << status.error().message << '\n';
   return status ? 0 : 1;
+}
+
+int weft::runMain(int argc, char **argv) {
+  return runOnLargeStack(runAndReport, argc, argv);
 }
