@@ -189,3 +189,18 @@ def test_a_while_loop_passes_on_one_value_many_times(target):
         tile.store %r#1, %y[%c0] : tensor<1024xi64>, memref<?xi64>""",
     )
     assert results(text, target, 1024, np.int64([1, 20, 300]), 3) == [321] * 1024
+
+
+@every_target
+@pytest.mark.parametrize("type_", ["i8", "i16", "i32", "index"])
+def test_an_extended_number_keeps_its_sign(target, type_):
+    extend = "index_cast" if type_ == "index" else "extsi"
+    text = kernel(
+        f"%n: {type_}",
+        f"""%wide = arith.{extend} %n : {type_} to i64
+        %five = arith.constant 5 : i64
+        %less = arith.cmpi slt, %wide, %five : i64
+        %r = arith.select %less, %c1, %c0 : index{storing("%r")}
+        tile.store %wide, %y[%c1] : i64, memref<?xi64>""",
+    )
+    assert results(text, target, 2, -7) == [1, -7]

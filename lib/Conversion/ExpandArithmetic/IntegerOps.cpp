@@ -54,6 +54,14 @@ static Terms multiplySigned(Operation *, ArrayRef<Term> x) {
   return {x[0] * x[1], multiplyHigh(x[0], x[1]) - excess};
 }
 
+/// Mesa 22.3 drops the sign of a word that is extended and then compared with a
+/// constant.
+static Term extendWord(Term x) {
+  ImplicitLocOpBuilder &builder = x.getBuilder();
+  Term biased = x.convert<arith::IndexCastOp>(builder.getI32Type()) ^ INT32_MIN;
+  return biased.convert<arith::ExtUIOp>(builder.getI64Type()) + INT32_MIN;
+}
+
 static Term countOnesOf64Bits(Term x) {
   Type word = x.getBuilder().getI32Type();
   Term low = x.convert<arith::TruncIOp>(word).apply<math::CtPopOp>();
@@ -112,6 +120,11 @@ void addIntegerRules(Rules &rules, const Target &target) {
     return;
   widenAll(rules, isBool);
   rules.expand<arith::RemSIOp>(signedRemainder);
+  auto extendsWord = [](Operation *op) {
+    return !isNot32Bits(op) && getResultElement(op).isInteger(64);
+  };
+  rules.expand<arith::ExtSIOp>(extendWord, extendsWord);
+  rules.expand<arith::IndexCastOp>(extendWord, extendsWord);
   rules.expandOp<arith::AddUIExtendedOp>(addWithCarry);
 
   rules.widen<math::CtPopOp>(Widening::Unsigned, isBelow32Bits);

@@ -95,16 +95,9 @@ def _may_not_hold_index(type: TileType, a: Operand, b: Operand) -> bool:
     return type.dtype in (i32, u32, u64) and (_is_index(a) or _is_index(b))
 
 
-def _widen(value: Value) -> Value:
-    """To i64. Mesa 22.3's CPU driver drops the sign of what is just extended and then compared."""
-    if value.type.dtype.kind != "signed" or value.is_non_negative:
-        return cast(value, i64)
-    return binary("-", -1, cast(binary("-", -1, value), i64))
-
-
 def _beside_limits(position: Value, dtype: DType) -> Value:
     """An index in a type that also holds the limits of `dtype`, on any target."""
-    return position if dtype is i32 else _widen(position)
+    return position if dtype is i32 else cast(position, i64)
 
 
 def _clamp(position: Value, dtype: DType, *, below: bool = True, above: bool = True) -> Value:
@@ -166,7 +159,7 @@ def _binary_with_index(symbol: str, type: TileType, a: Value, b: Value) -> Value
     if symbol in ("//", "%") and _is_index(b) and (dtype is i32 or b.is_non_negative):
         quotient = _divide_by_index(cast(a, dtype), b)
         return quotient if symbol == "//" else binary("-", a, binary("*", quotient, b))
-    a, b = (cast(x, u64) if dtype is u64 else _widen(x) for x in (a, b))
+    a, b = (cast(x, u64 if dtype is u64 else i64) for x in (a, b))
     return cast(binary(symbol, a, b), dtype)
 
 
@@ -187,7 +180,7 @@ def binary(symbol: str, a: Operand, b: Operand) -> Value:
         if needs_high_bits and _may_not_hold_index(type, a, b):
             return _binary_with_index(symbol, type, a, b)
         if needs_high_bits and {a.type.dtype, b.type.dtype} == {u32, index}:
-            result = binary(symbol, _widen(a), _widen(b))
+            result = binary(symbol, cast(a, i64), cast(b, i64))
             fits_index = symbol == "min" or (symbol == "%" and _is_index(b))
             return cast(result, index) if fits_index else result
     if operation == "remsi":

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._dtypes import DType, f32
+from .._dtypes import DType, f32, i32
 from .._frontend.array import Array
 from .._frontend.language import (
     arange,
@@ -116,7 +116,7 @@ def attention(
 
     def attend(b: Tile, h: Tile, m: Tile) -> None:
         key_head = h // (H // Hk)
-        length = Lk if kv_lengths is None else int(clamp(kv_lengths[b], 0, Lk))
+        length = Lk if kv_lengths is None else clamp(int(kv_lengths[b]), 0, Lk)
         # Past its length a cache may hold NaN, which a weight of zero would not hide.
         own_values = v if kv_lengths is None else v[:, :, :length]
         # The tile's first query sees `fewest` keys, and with `causal` each next sees one more.
@@ -142,7 +142,7 @@ def attention(
             state = _absorb(state, score(n), factor, v.load((b, key_head, n, 0), (BN, BD)))
         for n in range(unmasked, most, BN):
             ahead = arange(BN) - arange(BM)[:, None] if causal else arange(BN)
-            scores = where(ahead < fewest - n, score(n), -math.inf)
+            scores = where(ahead < (fewest - n).to(i32), score(n), -math.inf)
             state = _absorb(state, scores, factor, own_values.load((b, key_head, n, 0), (BN, BD)))
 
         result = where(state.total == 0, 0.0, state.sums * (1 / state.total))

@@ -67,3 +67,13 @@ tile.kernel @quotients(%out: memref<?xf32>, %i: index, %x: f32, %y: f32) {
   %bits = arith.bitcast %rough : f32 to i32
   tile.write %bits, %out[%i : index] : i32, memref<?xf32>
 }
+
+// CHECK-LABEL: @extended_word
+// CUDA:        arith.extsi
+// VULKAN:      arith.xori {{.*}} : i32
+// VULKAN-NEXT: arith.extui
+// VULKAN-NEXT: arith.addi {{.*}} : i64
+tile.kernel @extended_word(%out: memref<?xi64>, %i: index, %x: i32) {
+  %wide = arith.extsi %x : i32 to i64
+  tile.write %wide, %out[%i : index] : i64, memref<?xi64>
+}
