@@ -7,12 +7,10 @@ its key and contents, so a damaged one reads as missing.
 import contextlib
 import hashlib
 import os
-import tempfile
-from collections.abc import Iterator
 from pathlib import Path
-from typing import BinaryIO
 
 from . import _native
+from ._output_file import replacing
 
 _BUILD = _native.build_identity()
 _DIGEST_BYTES = hashlib.sha256().digest_size
@@ -51,20 +49,5 @@ def store(key: str, contents: bytes) -> None:
     if (place := folder()) is not None:
         with contextlib.suppress(OSError):
             place.mkdir(parents=True, exist_ok=True)
-            with open_whole(place / key) as file:
+            with replacing(place / key) as file:
                 file.write(_seal(key, contents))
-
-
-@contextlib.contextmanager
-def open_whole(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
-    """Readers see the old file or the new one, never a part."""
-    target = Path(os.path.realpath(path))
-    try:
-        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".weft") as scratch:
-            partial = Path(scratch, "partial")
-            with partial.open("wb") as file:
-                yield file
-            partial.replace(target)
-    except OSError as error:
-        # It names a temporary file.
-        raise OSError(error.errno, error.strerror, os.fspath(path)) from None

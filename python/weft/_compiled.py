@@ -4,11 +4,12 @@ import functools
 import os
 from collections.abc import Callable, Sequence
 
-from . import _arrays, _cache, _compiler, _native
+from . import _arrays, _compiler, _native
 from ._compiler import Output, Source
 from ._devices import choose_device
 from ._errors import CompileError
 from ._frontend.builder import Translation
+from ._output_file import open_whole
 
 FilePath = str | os.PathLike[str]
 
@@ -27,7 +28,7 @@ def choose_call_device(
 def build_bundle(source: Source, target: str, path: FilePath | None) -> bytes:
     bundle = _compiler.run(source, target, Output.BUNDLE)
     if path is not None:
-        with _cache.open_whole(path) as file:
+        with open_whole(path) as file:
             file.write(bundle)
     return bundle
 

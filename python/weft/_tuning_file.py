@@ -4,9 +4,9 @@ import hashlib
 import json
 import re
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
-from . import _cache
+from ._output_file import open_whole
 
 _FORMAT = "weft-tuning"
 _VERSION = 1
@@ -19,6 +19,8 @@ class Entry(TypedDict):
     # Candidates by position, the fastest first, and the seconds of those that ran.
     ranking: list[int]
     seconds: list[float]
+    # The build of Weft that couldn't compile the candidates that are left out.
+    build: NotRequired[str]
 
 
 def _digest(entries: object) -> str:
@@ -58,5 +60,5 @@ class TuningFile:
         contents |= {"entries": entries, "sha256": _digest(entries)}
         self.path.parent.mkdir(parents=True, exist_ok=True)
         text = json.dumps(contents, indent=1, ensure_ascii=False) + "\n"
-        with _cache.open_whole(self.path) as file:
+        with open_whole(self.path) as file:
             file.write(text.encode())

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from . import _cache, _native, _transfer
+from . import _native, _transfer
 from ._compiled import FilePath
 from ._device_array import view_numpy
+from ._output_file import open_whole
 from ._transfer import Home
 from ._weights import PackedWeight
 
@@ -37,7 +38,7 @@ def save(weights: PackedWeight | Mapping[str, PackedWeight], path: FilePath) -> 
     if not named or (named is weights and _UNNAMED in named):
         raise ValueError("save: argument 'weights' is empty, or has an empty name")
     parts = {name: (weight._format, _view_parts(weight)) for name, weight in named.items()}
-    with _cache.open_whole(path) as file:
+    with open_whole(path) as file:
         _native.write_weights(parts, file.write)
 
 
