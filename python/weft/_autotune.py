@@ -1,5 +1,6 @@
 """The `@weft.autotune` decorator."""
 
+import contextlib
 import functools
 import hashlib
 import itertools
@@ -21,6 +22,7 @@ from ._tuning_file import Entry, TuningFile
 Candidate = dict[str, Any]
 
 _BAR_WIDTH = 24
+_BUILD = _cache.make_key()[:16]
 
 
 class _Call(NamedTuple):
@@ -115,9 +117,17 @@ class TunedKernel:
             self._rankings[key] = [self._candidates[i] for i in self._load_or_tune(call)["ranking"]]
         return self._rankings[key]
 
+    def _apply(
+        self, function: Callable[..., Any], call: _Call, more: Mapping[str, Any]
+    ) -> functools.partial[Any]:
+        """Run-time arguments go by position, as some may have to."""
+        keywords = dict(call.arguments)
+        positional = [keywords.pop(name) for name in self.kernel._run_time]
+        return functools.partial(function, *positional, **keywords, **more)
+
     def _translate(self, call: _Call, candidate: Candidate) -> Translation | None:
         try:
-            code = self.kernel._compile(**call.arguments, **candidate)._for_target("")
+            code = self._apply(self.kernel._compile, call, candidate)()._for_target("")
         except CompileError:
             # Its trial reports why.
             return None
@@ -136,7 +146,19 @@ class TunedKernel:
         key = hashlib.sha256("\0".join([call.sizes, *texts]).encode()).hexdigest()
         file = self._open_file(call.device)
         if file and (entry := file.read().get(key)):
-            return entry
+            left_out = {
+                position: code
+                for position, code in enumerate(translations)
+                if code and position not in entry["ranking"]
+            }
+            if not left_out or entry.get("build") == _BUILD or _trials.is_capturing():
+                return entry
+            if not self._compiles_any(call, left_out):
+                entry["build"] = _BUILD
+                # This only saves the next process from trying again.
+                with contextlib.suppress(OSError):
+                    file.add(key, entry)
+                return entry
         entry = self._tune(call, list(filter(None, translations)))
         try:
             if file:
@@ -145,6 +167,30 @@ class TunedKernel:
             message = f"{self._caller}: can't save its tuning: {error}"
             warnings.warn(message, RuntimeWarning, stacklevel=4)
         return entry
+
+    def _launcher(self, call: _Call, position: int) -> _trials.Action:
+        options = self._candidates[position] | {"device": call.device.name}
+        return self._apply(self.kernel, call, options)
+
+    def _preserving(
+        self, call: _Call, translations: Iterable[Translation]
+    ) -> contextlib.AbstractContextManager[_trials.Action]:
+        written = {name: call.arguments[name] for code in translations for name in code.written}
+        return _trials.preserving(written, self._caller, call.device)
+
+    def _compiles_any(self, call: _Call, translations: dict[int, Translation]) -> bool:
+        """Only a launch compiles the variant that the call needs."""
+        with self._preserving(call, translations.values()):
+            for position in translations:
+                try:
+                    self._launcher(call, position)()
+                except CompileError:
+                    continue
+                except (ValueError, AssertionError, MemoryError):
+                    # Tuning reports it.
+                    pass
+                return True
+        return False
 
     def _show(self, done: int, text: str) -> None:
         if self._progress:
@@ -155,17 +201,14 @@ class TunedKernel:
 
     def _tune(self, call: _Call, translations: list[Translation]) -> Entry:
         _trials.refuse_during_capture(self._caller)
-        written = {name: call.arguments[name] for code in translations for name in code.written}
         # Otherwise a trial's results can't change the next one's work.
         feeds_back = self.kernel._in_place or any(c.read & c.written for c in translations)
         seconds: dict[int, float] = {}
         failures: dict[int, Exception] = {}
-        with _trials.preserving(written, self._caller, call.device) as restore:
+        with self._preserving(call, translations) as restore:
             for position, candidate in enumerate(self._candidates):
                 self._show(position, _describe(candidate))
-                launch = functools.partial(
-                    self.kernel, **call.arguments, **candidate, device=call.device.name
-                )
+                launch = self._launcher(call, position)
                 try:
                     steps: list[_trials.Action] = [restore, launch] if feeds_back else [launch]
                     seconds[position] = _trials.measure(steps, call.device)
@@ -186,6 +229,7 @@ class TunedKernel:
             arguments=call.sizes,
             ranking=ranking + refused,
             seconds=[seconds[position] for position in ranking],
+            build=_BUILD,
         )
 
 

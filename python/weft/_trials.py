@@ -15,7 +15,7 @@ from . import _arrays, _dtypes
 from ._frontend.array import Array
 from ._frontend.language import tiles
 from ._kernel import kernel
-from ._native import Device
+from ._native import Device, PackedArray
 
 _SAMPLES = 5
 # Long enough to hide the wait for the device.
@@ -38,6 +38,8 @@ def _copy(source: Array, destination: Array) -> None:
 
 def _save(array: Any, caller: str, name: str, device: Device) -> Action:
     """Returns what restores the array."""
+    if isinstance(array, PackedArray):
+        array = array.data
     if isinstance(array, np.ndarray):
         return functools.partial(np.copyto, array, array.copy())
     view = _arrays.view_of(array, caller, name)
@@ -88,8 +90,12 @@ def measure(steps: Sequence[Action], device: Device) -> float:
     return statistics.median(samples or [estimate])
 
 
+def is_capturing() -> bool:
+    return _arrays.torch_uses_cuda() and sys.modules["torch"].cuda.is_current_stream_capturing()
+
+
 def refuse_during_capture(caller: str) -> None:
-    if _arrays.torch_uses_cuda() and sys.modules["torch"].cuda.is_current_stream_capturing():
+    if is_capturing():
         raise RuntimeError(
             f"{caller} can't be tuned while a CUDA graph is captured; call it once before that"
         )

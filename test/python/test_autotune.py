@@ -95,6 +95,42 @@ def test_failures_are_skipped_with_their_reason(trials, tmp_path):
         run(tune(tmp_path, (-4, -8)))
 
 
+def test_a_later_build_tries_what_did_not_compile(trials, tmp_path, monkeypatch):
+    executable, attempts = weft.CompiledKernel._executable, []
+
+    def fail_for_16(self, device):
+        if "<16x" in self.ir():
+            attempts.append(self)
+            raise weft.CompileError("too large")
+        return executable(self, device)
+
+    def run_in(build):
+        monkeypatch.setattr(weft._autotune, "_BUILD", build)
+        fresh = weft.kernel(accumulate.__wrapped__)
+        return run(weft.autotune({"BLOCK": [8, 16]}, folder=tmp_path)(fresh))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(weft.CompiledKernel, "_executable", fail_for_16)
+        with pytest.warns(weft.CompileWarning, match="too large"):
+            assert run_in("first") == 8
+        assert run_in("first") == run_in("second") == run_in("second") == 8
+    assert (trials, len(attempts)) == ([8], 2)
+    assert run_in("third") == run_in("fourth") == 16
+    assert trials == [8, 8, 16]
+
+
+def test_packed_results_and_positional_only_parameters(tmp_path):
+    @weft.autotune({"BLOCK": [4, 8]}, folder=tmp_path)
+    @weft.kernel
+    def increase(total, step=1, /, *, BLOCK):
+        for i in weft.tiles(total.shape[0], BLOCK):
+            total.store(i, (total.load(i, BLOCK).to(weft.i32) + step).to(total.dtype))
+
+    data = np.uint8([0x21, 0x43])
+    increase(weft.PackedArray(data, (4,), weft.i4), device="cpu")
+    assert data.tolist() == [0x32, 0x54]
+
+
 def test_a_file_of_version_1_is_read_and_kept(trials, tmp_path):
     shutil.copy(VERSION_1, tmp_path / "cpu.json")
     file = weft._tuning_file.TuningFile(tmp_path, "cpu")
