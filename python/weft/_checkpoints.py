@@ -111,7 +111,7 @@ def from_gguf(
 ) -> PackedWeight:
     """A GGUF tensor of `type` `"Q4_0"` or `"Q8_0"`, each of whose rows becomes a column.
 
-    `blocks` is `[N, bytes of a row]`, as the gguf package gives it, or any bytes along with the
+    `blocks` is `[N, bytes of a row]`, as the gguf package gives it, or flat bytes along with the
     result's `shape`.
     """
     caller = "from_gguf"
@@ -135,6 +135,12 @@ def from_gguf(
         raise ValueError(
             f"{caller}: argument 'blocks' has {data.size} bytes, which are no weight of shape "
             f"{format.shape} in blocks of {_GGUF_BLOCK} rows and {block_bytes} bytes"
+        )
+    rows = (*experts, n, k // _GGUF_BLOCK * block_bytes)
+    if data.ndim > 1 and data.shape not in (rows, blocked):
+        raise ValueError(
+            f"{caller}: argument 'blocks' has shape {data.shape} in bytes, but a weight of shape "
+            f"{format.shape}, which ends in (K, N), needs {rows} or a vector"
         )
     data = data.reshape(blocked)
     scales, codes = data[..., :2].copy().view(np.float16)[..., 0], data[..., 2:]

@@ -254,6 +254,10 @@ GPTQ = {"bits": 4, "group_size": 32, "version": 1}
         (lambda: weft.from_gguf(Q, type="Q4_K"), "'type' is 'Q4_K'"),
         (lambda: weft.from_gguf(Q, type="Q4_0"), "whole 18-byte blocks"),
         (lambda: weft.from_gguf(bytes(17), type="Q4_0", shape=(32, 1)), "has 17 bytes"),
+        (
+            lambda: weft.from_gguf(np.zeros((32, 36), "u1"), type="Q4_0", shape=(32, 64)),
+            r"needs \(64, 18\)",
+        ),
         (lambda: weft.from_fastertransformer(Q, SCALES, shape=(64, 6), bits=4), "vector of 256"),
         (lambda: weft.stack([]), "one or more"),
         (lambda: weft.stack([make((2, 16, 4))[0]]), "has experts already"),
