@@ -21,8 +21,13 @@ public:
 
   template <typename... Parts>
   void add(char tag, Parts... parts) {
-    bytes += tag;
-    (bytes.append(reinterpret_cast<const char *>(&parts), sizeof(Parts)), ...);
+    // Each append is a call into the library, so there is only one.
+    std::array<char, (1 + ... + sizeof(Parts))> packed = {tag};
+    [[maybe_unused]] char *next = packed.data() + 1;
+    ((next = std::copy_n(reinterpret_cast<const char *>(&parts), sizeof(Parts),
+                         next)),
+     ...);
+    bytes.append(packed.data(), packed.size());
   }
 
   /// Numbers, strings and tuples count by value, and the rest by identity.
@@ -69,7 +74,7 @@ public:
     initialValues.push_back(nb::none());
   }
 
-  void call(nb::handle self, const nb::args &args, const nb::kwargs &kwargs);
+  void call(nb::handle self, const nb::args &args, const nb::dict &kwargs);
 
 private:
   struct Entry {
@@ -85,7 +90,7 @@ private:
 
   /// A value for each name.
   std::vector<nb::object> bind(const nb::args &args,
-                               const nb::kwargs &kwargs) const;
+                               const nb::dict &kwargs) const;
   Executable &find(nb::handle self, const Key &key,
                    const std::vector<nb::object> &values);
 
@@ -100,7 +105,7 @@ private:
 } // namespace
 
 std::vector<nb::object> Launcher::bind(const nb::args &args,
-                                       const nb::kwargs &kwargs) const {
+                                       const nb::dict &kwargs) const {
   size_t given = args.size();
   if (given > runTimeCount)
     refuse("expected at most ", runTimeCount, " positional arguments, but got ",
@@ -144,16 +149,38 @@ static bool isNumber(nb::handle value) {
          PyBool_Check(value.ptr());
 }
 
+// PyTorch's functions, once a tensor was met. They are never released.
+static nb::handle isJitTracing;
+static nb::handle countDispatchModes;
+static nb::handle incrementVersions;
+
+/// False if PyTorch is certainly not recording a program.
+static bool mayBeTracing() {
+  return isJitTracing.is_valid() &&
+         (isJitTracing().is(Py_True) ||
+          PyObject_IsTrue(countDispatchModes().ptr()) != 0);
+}
+
+/// Autograd may have saved their old contents. `values` has a `None` for each
+/// argument that the signature leaves out.
+static void noteWrittenTensors(const Signature &signature,
+                               std::span<const nb::object> values) {
+  auto argument = signature.arguments.begin();
+  for (nb::handle value : values)
+    if (!value.is_none() && (argument++)->written)
+      if (nb::handle tensor = findTensor(value))
+        incrementVersions(nb::make_tuple(tensor));
+}
+
 void Launcher::call(nb::handle self, const nb::args &args,
-                    const nb::kwargs &kwargs) {
+                    const nb::dict &kwargs) {
   std::vector<nb::object> values = bind(args, kwargs);
   Key key;
   std::vector<CallArgument> arguments;
   arguments.reserve(runTimeCount);
   // Their types are known once the executable is.
   std::vector<std::pair<unsigned, nb::handle>> numbers;
-  // Views that are copies, to be copied back if the kernel writes them.
-  std::vector<std::pair<unsigned, nb::handle>> copies;
+  HostCopies copies;
   Place place;
   ArgumentSet residents;
   for (size_t index = 0; index < runTimeCount; ++index) {
@@ -175,9 +202,10 @@ void Launcher::call(nb::handle self, const nb::args &args,
       const auto &view = nb::cast<const View &>(value);
       array = view.array;
       found = view.place;
-      if (view.writeBack.is_valid())
-        copies.emplace_back(arguments.size() - 1, view.writeBack);
     }
+    if (const View *view = nullptr; getBitWidth(array.type) == 4 &&
+                                    nb::try_cast(value, view) && view->original)
+      copies.add(arguments.size() - 1, *view);
     key.add('a', array.type, array.rank, array.packing, found.device,
             found.cudaOrdinal, found.isResident);
     // `_prepare` refuses a key whose places differ.
@@ -188,6 +216,12 @@ void Launcher::call(nb::handle self, const nb::args &args,
   }
   for (size_t index = runTimeCount; index < values.size(); ++index)
     key.addValue(values[index]);
+
+  if (mayBeTracing() &&
+      std::ranges::any_of(
+          std::span(values).first(runTimeCount),
+          [](nb::handle v) { return findTensor(v).is_valid(); }))
+    getArrayHelper("refuse_tracing")(kernel);
 
   Executable &executable = find(self, key, values);
   const Signature &signature = executable.getSignature();
@@ -204,20 +238,41 @@ void Launcher::call(nb::handle self, const nb::args &args,
                                " ", scalar.error().message));
     arguments[index] = *scalar;
   }
+  copies.prepare(signature, arguments);
   executable.launch(arguments, place, residents);
-  for (auto [index, writeBack] : copies)
-    if (signature.arguments[index].written)
-      writeBack();
+  copies.writeBack();
+  noteWrittenTensors(signature, std::span(values).first(runTimeCount));
+}
+
+/// A `__call__` method would take the arguments apart and gather them again.
+static PyObject *callLauncher(PyObject *self, PyObject *args,
+                              PyObject *kwargs) {
+  try {
+    nb::cast<Launcher &>(nb::handle(self))
+        .call(self, nb::borrow<nb::args>(args),
+              kwargs ? nb::borrow<nb::dict>(kwargs) : nb::dict());
+    return nb::none().release().ptr();
+  } catch (...) {
+    // Only a bound function translates exceptions into Python's.
+    nb::object rethrow = nb::cpp_function([thrown = std::current_exception()] {
+      std::rethrow_exception(thrown);
+    });
+    return PyObject_CallNoArgs(rethrow.ptr());
+  }
 }
 
 void bindLauncher(nb::module_ &module) {
-  nb::class_<Launcher>(module, "Launcher")
+  module.def("set_torch_hooks", [](nb::handle isTracing, nb::handle countModes,
+                                   nb::handle increment) {
+    isJitTracing = isTracing.inc_ref();
+    countDispatchModes = countModes.inc_ref();
+    incrementVersions = increment.inc_ref();
+  });
+  static const PyType_Slot slots[] = {
+      {Py_tp_call, reinterpret_cast<void *>(callLauncher)}, {0, nullptr}};
+  nb::class_<Launcher>(module, "Launcher", nb::type_slots(slots))
       .def(nb::init<std::string, const std::vector<nb::str> &, size_t,
-                    const nb::dict &>())
-      .def("__call__", [](nb::pointer_and_handle<Launcher> self,
-                          const nb::args &args, const nb::kwargs &kwargs) {
-        self.p->call(self.h, args, kwargs);
-      });
+                    const nb::dict &>());
 }
 
 } // namespace weft::python

@@ -1,5 +1,7 @@
 #include "Staging.h"
 
+#include "Bundle/CallCheck.h"
+
 #include <algorithm>
 #include <cstring>
 
@@ -148,6 +150,50 @@ Status StagedCall::download() const {
       copyElements(*host, placeIn(block, image));
   }
   return {};
+}
+
+void HostCopies::checkOriginals(Signature signature,
+                                std::span<const CallArgument> arguments) const {
+  check(checkCall(signature, arguments));
+  // The copies have shown that all is well but for overlaps.
+  signature.requirements.clear();
+  std::vector<CallArgument> originals(arguments.begin(), arguments.end());
+  for (const Copy &copy : copies) {
+    const Array &original = *copy.view->original;
+    originals[copy.argument] = original;
+    Argument &expected = signature.arguments[copy.argument];
+    expected.type = original.type;
+    expected.shape.assign(original.rank, std::nullopt);
+    expected.strides.clear();
+    expected.rowMajor = false;
+  }
+  check(checkCall(signature, originals));
+}
+
+void HostCopies::prepare(const Signature &signature,
+                         std::span<CallArgument> arguments) {
+  if (copies.empty())
+    return;
+  checkOriginals(signature, arguments);
+  auto getAddress = [&](const Copy &copy) -> uint64_t & {
+    return std::get<Array>(arguments[copy.argument]).address;
+  };
+  for (Copy &copy : copies) {
+    copy.needsWriteBack = signature.arguments[copy.argument].written &&
+                          getAddress(copy) == copy.view->array.address;
+    if (!copy.needsWriteBack || copy.view->original->isEmpty())
+      continue;
+    // What starts where a written array does has passed as the identical view.
+    for (const Copy &other : copies)
+      if (other.view->original->address == copy.view->original->address)
+        getAddress(other) = getAddress(copy);
+  }
+}
+
+void HostCopies::writeBack() const {
+  for (const Copy &copy : copies)
+    if (copy.needsWriteBack)
+      copy.view->writeBack();
 }
 
 } // namespace weft::python

@@ -1,9 +1,10 @@
-// Copies of a call's host arrays on a GPU.
+// Copies of a call's host arrays: on a GPU, and in another form on the host.
 
 #ifndef WEFT_PYTHON_NATIVE_STAGING_H
 #define WEFT_PYTHON_NATIVE_STAGING_H
 
 #include "Runtime/Device.h"
+#include "View.h"
 
 #include <bitset>
 
@@ -39,6 +40,34 @@ private:
   };
 
   std::vector<CallArgument> arguments;
+  std::vector<Copy> copies;
+};
+
+/// The arguments that are copies of the caller's arrays, as those of NumPy's
+/// 4-bit arrays are. They must behave as their originals would.
+class HostCopies {
+public:
+  /// `view` has an `original`, and outlives this.
+  void add(unsigned argument, const View &view) {
+    copies.push_back({argument, &view});
+  }
+
+  /// Refuses originals that overlap, and gives those in place a single copy.
+  void prepare(const Signature &signature, std::span<CallArgument> arguments);
+
+  /// After the launch.
+  void writeBack() const;
+
+private:
+  struct Copy {
+    unsigned argument;
+    const View *view;
+    bool needsWriteBack = false;
+  };
+
+  void checkOriginals(Signature signature,
+                      std::span<const CallArgument> arguments) const;
+
   std::vector<Copy> copies;
 };
 

@@ -67,6 +67,9 @@ static Status checkRank(size_t rank) {
   return {};
 }
 
+constexpr const char *kNoMemory =
+    "it has no memory; fake, functionalized and freed tensors have none";
+
 static Status convert(const dlpack::Tensor &tensor, Array &array,
                       Place &place) {
   std::optional<ElementType> type = getElementType(tensor);
@@ -87,7 +90,17 @@ static Status convert(const dlpack::Tensor &tensor, Array &array,
                        data != 0 ? data + tensor.byteOffset : 0);
   if (tensor.strides)
     std::copy_n(tensor.strides, tensor.rank, array.strides.begin());
+  if (data == 0 && !array.isEmpty())
+    return makeError(kNoMemory);
   return {};
+}
+
+/// PyTorch adds a tensor's offset to its storage's address, even a null one.
+static bool hasMemory(nb::handle tensor, const Array &array) {
+  if (array.isEmpty())
+    return true;
+  auto offset = nb::cast<uint64_t>(tensor.attr("storage_offset")());
+  return array.address != offset * getByteWidth(array.type);
 }
 
 static bool readTensor(nb::handle object, Array &array, Place &place) {
@@ -99,7 +112,10 @@ static bool readTensor(nb::handle object, Array &array, Place &place) {
       PyErr_Clear();
       return false;
     }
+    // No device holds this much, so a larger address is no mere offset.
+    constexpr uint64_t kOffsetLimit = uint64_t{1} << 42;
     return convert(tensor, array, place) &&
+           (array.address >= kOffsetLimit || hasMemory(object, array)) &&
            known.isNegated(object).is(Py_False);
   }
   return false;
@@ -118,6 +134,17 @@ bool readArray(nb::handle object, Array &array, Place &place) {
     return false;
   const auto &packed = nb::cast<const PackedArray &>(object);
   return readArray(packed.data, array, place) && packed.reinterpret(array);
+}
+
+nb::handle findTensor(nb::handle object) {
+  for (TensorType known : tensorTypes)
+    if (object.type().is(known.type))
+      return object;
+  if (nb::isinstance<View>(object))
+    return nb::cast<const View &>(object).tensor;
+  if (nb::isinstance<PackedArray>(object))
+    return findTensor(nb::cast<const PackedArray &>(object).data);
+  return {};
 }
 
 /// Equal results mean equal types, shapes, strides and places.
@@ -162,7 +189,7 @@ void *getCurrentStream(int ordinal) {
 }
 
 static std::optional<View> viewTensor(nb::handle object) {
-  View view{.owner = nb::borrow(object)};
+  View view{.tensor = nb::borrow(object)};
   if (!readTensor(object, view.array, view.place))
     return std::nullopt;
   return view;
@@ -207,14 +234,24 @@ static View restride(View view, const Dims &shape, const Dims &strides) {
 }
 
 static View viewHost(nb::object owner, uint64_t address, std::string_view type,
-                     const Dims &shape, const Dims &strides, bool readOnly,
-                     nb::object writeBack) {
+                     const Dims &shape, const Dims &strides, bool readOnly) {
   Array array{
       .address = address, .type = parseElementType(type), .readOnly = readOnly};
-  View view{.array = array, .owner = std::move(owner)};
-  if (!writeBack.is_none())
-    view.writeBack = std::move(writeBack);
-  return restride(std::move(view), shape, strides);
+  return restride({.array = array, .owner = std::move(owner)}, shape, strides);
+}
+
+static View attachTensor(View view, nb::object tensor) {
+  if (!hasMemory(tensor, view.array))
+    throwError(makeError(kNoMemory));
+  view.tensor = std::move(tensor);
+  return view;
+}
+
+static View attachOriginal(View view, const View &original,
+                           nb::object writeBack) {
+  view.original = std::make_shared<Array>(original.array);
+  view.writeBack = std::move(writeBack);
+  return view;
 }
 
 static View makeResident(View view) {
@@ -307,11 +344,12 @@ void bindViews(nb::module_ &module) {
           "interleave", [](const View &v) { return v.array.packing; },
           nb::rv_policy::reference)
       .def("restride", restride)
+      .def("of_tensor", attachTensor)
+      .def("copy_of", attachOriginal)
       .def("resident", makeResident);
   module.def("describe_arrays", describeArrays);
   module.def("copy_to_dense", copyToDense);
-  module.def("view_host", viewHost, nb::arg(), nb::arg(), nb::arg(), nb::arg(),
-             nb::arg(), nb::arg(), nb::arg().none());
+  module.def("view_host", viewHost);
   module.def("view_capsule", viewCapsule, nb::arg().none());
   module.def("view_tensor", viewTensor);
   module.def("allocate", allocate);

@@ -26,7 +26,10 @@ struct View {
   /// These keep the memory alive.
   nb::object owner;
   std::shared_ptr<void> storage;
-  /// If the memory is a copy of the caller's array, this copies it back.
+  /// PyTorch's tensor whose memory this is, if any.
+  nb::object tensor;
+  /// If the memory is a copy: the caller's array, and what copies it back.
+  std::shared_ptr<const Array> original;
   nb::object writeBack;
 };
 
@@ -45,6 +48,9 @@ struct PackedArray {
 /// without running Python code. Returns false, with no exception set, for
 /// anything that needs a closer look.
 bool readArray(nb::handle object, Array &array, Place &place);
+
+/// PyTorch's tensor behind what `readArray` accepts, or else a null handle.
+nb::handle findTensor(nb::handle object);
 
 /// A `shape` that a caller gave, whose rank and signs are checked.
 Array makeDenseArray(std::string_view type, std::span<const int64_t> shape);

@@ -22,6 +22,30 @@ def is_torch_tensor(value: object) -> bool:
     return torch is not None and isinstance(value, torch.Tensor)
 
 
+def has_torch_tensor(*values: object) -> bool:
+    if (torch := sys.modules.get("torch")) is not None:
+        for value in values:
+            if isinstance(value, torch.Tensor):
+                return True
+    return False
+
+
+def refuse_tracing(kernel: str) -> None:
+    """A recorded program would leave the launch out, and return uninitialized memory."""
+    torch = sys.modules["torch"]
+    if torch._C._is_tracing() or torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.PROXY):
+        raise RuntimeError(
+            f"kernel '{kernel}': PyTorch is tracing, and can't record a launch; wrap the launch "
+            "in a torch.library.custom_op"
+        )
+
+
+def _increment_versions(tensors: tuple[Any, ...]) -> None:
+    for tensor in tensors:
+        if not tensor.is_inference():
+            sys.modules["torch"].autograd.graph.increment_version(tensor)
+
+
 def torch_uses_cuda() -> bool:
     torch = sys.modules.get("torch")
     return torch is not None and bool(torch.cuda.is_initialized())
@@ -47,6 +71,9 @@ def _register_torch() -> None:
         _native.register_tensor_type(kind, exchange_api, torch.Tensor.is_neg)
     if raw_stream := getattr(torch._C, "_cuda_getCurrentRawStream", None):
         _native.set_stream_source(raw_stream)
+    # Older releases' function takes a single tensor.
+    increment = torch._C._increment_version if exchange_api else _increment_versions
+    _native.set_torch_hooks(torch._C._is_tracing, torch._C._len_torch_dispatch_stack, increment)
 
 
 def _view_dlpack(value: Any, stream: int | None) -> View:
@@ -72,7 +99,7 @@ def _view(value: Any) -> View:
             return view
         if value.is_neg():
             raise ValueError("it is negated lazily; pass its resolve_neg()")
-        return _view_dlpack(value.detach(), _NO_STREAM if value.is_cuda else None)
+        return _view_dlpack(value.detach(), _NO_STREAM if value.is_cuda else None).of_tensor(value)
     if not hasattr(value, "__dlpack__"):
         raise TypeError(f"it is a {type(value).__name__}, not a NumPy array or a DLPack tensor")
     kind, ordinal = value.__dlpack_device__()

@@ -31,12 +31,12 @@ def _view_nibbles(array: NDArray[Any], dtype: DType) -> _native.View:
     """NumPy gives each 4-bit element a byte, so kernels get a dense copy."""
     joined = join_nibbles(array.view(np.uint8))
     strides = [math.prod(array.shape[dim + 1 :]) for dim in range(array.ndim)]
-    write_back = functools.partial(_split_nibbles, joined, array)
     read_only = not array.flags.writeable
-    address = joined.ctypes.data
-    return _native.view_host(
-        joined, address, dtype.name, array.shape, strides, read_only, write_back
+    view = _native.view_host(
+        joined, joined.ctypes.data, dtype.name, array.shape, strides, read_only
     )
+    write_back = functools.partial(_split_nibbles, joined, array)
+    return view.copy_of(view_numpy(array.view(np.uint8)), write_back)
 
 
 def view_numpy(array: NDArray[Any]) -> _native.View:
@@ -50,7 +50,7 @@ def view_numpy(array: NDArray[Any]) -> _native.View:
         raise ValueError(f"its strides {array.strides} are not multiples of {width} bytes")
     address, read_only = array.__array_interface__["data"]
     strides = [stride // width for stride in array.strides]
-    return _native.view_host(array, address, dtype.name, array.shape, strides, read_only, None)
+    return _native.view_host(array, address, dtype.name, array.shape, strides, read_only)
 
 
 class DeviceArray:
@@ -89,6 +89,17 @@ class DeviceArray:
         get_device(self.device).synchronize()
         _native.copy_allocation(self._view, view_numpy(into), True)
         return into
+
+    def __copy__(self) -> "DeviceArray":
+        """As with NumPy's arrays, a copy has its own memory."""
+        count, bits = math.prod(self.shape), self.dtype.bits
+        size = (count + 1) // 2 if bits == 4 else count * math.ceil(bits / 8)
+        result = empty(self.shape, self.dtype, self.device)
+        _native.copy_allocation(result._view, view_numpy(self._read(np.empty(size, "u1"))), False)
+        return result
+
+    def __deepcopy__(self, memo: object) -> "DeviceArray":
+        return self.__copy__()
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False:

@@ -24,7 +24,7 @@ def _view_parts(weight: PackedWeight) -> dict[str, _native.View]:
         dense = np.ascontiguousarray(raw)
         strides = view_numpy(dense).strides
         address = dense.ctypes.data
-        views[name] = _native.view_host(dense, address, dtype.name, raw.shape, strides, True, None)
+        views[name] = _native.view_host(dense, address, dtype.name, raw.shape, strides, True)
     return views
 
 

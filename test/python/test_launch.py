@@ -1,6 +1,8 @@
 """Arrays of every kind and stride reach the kernel, and come back."""
 
 from concurrent.futures import ThreadPoolExecutor
+from copy import copy as shallow_copy
+from copy import deepcopy
 
 import numpy as np
 import pytest
@@ -61,6 +63,15 @@ def test_arrays_stay_on_a_device(device):
         axpy(2, there, sums, sums)
     assert (sums.shape, sums.dtype) == ((100,), weft.f32)
     assert_array_equal(sums.numpy(), 6 * x + y)
+
+
+@pytest.mark.parametrize("duplicate", [shallow_copy, deepcopy])
+def test_a_copy_of_a_device_array_has_its_own_memory(duplicate, device):
+    x = integers(100)
+    first = weft.to_device(x, device)
+    second = duplicate(first)
+    axpy(2, first, second, second)
+    assert_array_equal([first.numpy(), second.numpy()], [x, 3 * x])
 
 
 class Foreign:

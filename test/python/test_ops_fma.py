@@ -139,3 +139,14 @@ def test_every_misalignment_of_a_tensor(dtype):
     for offset in range(17):
         a, b, c = whole[0, offset:][:4900], whole[1, 1:][:4900], whole[2, 3]
         assert torch.equal(fma(a, b, c), a * b + c)
+
+
+def test_numpy_int4(device):
+    a, out = np.array([[1, 2, 3]], ml_dtypes.int4), np.zeros((2, 3), ml_dtypes.int4)
+    assert fma(a, 2, 1, device=device).tolist() == [[3, 5, 7]]
+    fma(a, 2, np.array([[0], [-8]], ml_dtypes.int4), out=out[::-1], device=device)
+    assert out.tolist() == [[-6, -4, -2], [2, 4, 6]]
+    fma(a, 2, 1, out=a, device=device)
+    assert a.tolist() == [[3, 5, 7]]
+    with pytest.raises(ValueError, match=r"'out'.* overlaps .*'a'"):
+        fma(a[:, :2], 2, 1, out=a[:, 1:], device=device)

@@ -87,3 +87,26 @@ def test_constant_names_arrays():
     assert weft.compile(marked, matrix, matrix).ir().count("tile.constant") == 1
     with pytest.raises(ValueError, match="constant names 'y'"):
         weft.kernel(constant="y")(widen.__wrapped__)
+
+
+def test_overlaps_of_numpy_int4_are_refused():
+    whole = codes((4, 4), ml_dtypes.int4)
+    repeated = np.lib.stride_tricks.as_strided(whole, (3, 4), (0, 1))
+    for x, out in [(whole, whole), (whole[1:], whole[:3]), (whole[1:].copy(), repeated)]:
+        with pytest.raises(ValueError, match=r"'out'.* overlaps"):
+            copy(x, out, device="cpu")
+    with pytest.raises(ValueError, match=r"'out'.* overlaps"):
+        widen(whole, whole.view(np.int8), device="cpu")
+    copy(whole[:, ::2], whole[:, 1::2], device="cpu")
+    assert whole[:, ::2].tolist() == whole[:, 1::2].tolist()
+
+
+def test_numpy_int4_in_place_is_one_array():
+    @weft.kernel(in_place={"a": "b"})
+    def mark(a, b):
+        a[0] = 1
+        b[1] = 2
+
+    both = np.zeros(2, ml_dtypes.int4)
+    mark(both, both, device="cpu")
+    assert both.tolist() == [1, 2]

@@ -137,7 +137,7 @@ def attention(
     `head_dim ** -0.5`.
     """
     run = launch
-    if _arrays.is_torch_tensor(q):
+    if _arrays.has_torch_tensor(q, k, v, kv_lengths, out):
         from . import _torch_ops
 
         run = _torch_ops.attention

@@ -237,7 +237,7 @@ def fma(a: Any, b: Any, c: Any, *, out: Any = None, device: str | None = None) -
     The result has the type of `a`; if that holds integers or is a number, the first array of floats
     decides. `out` may be one of the operands, but must not otherwise overlap them.
     """
-    if any(map(_arrays.is_torch_tensor, (a, b, c))):
+    if _arrays.has_torch_tensor(a, b, c, out):
         from . import _torch_ops
 
         return _torch_ops.fma(a, b, c, out, device)

@@ -21,8 +21,8 @@ from ._registry import PLANNERS
 ArrayT = TypeVar("ArrayT")
 
 
-def _choose_launcher(a: object) -> Any:
-    if not _arrays.is_torch_tensor(a):
+def _choose_launcher(a: object, b: object, *others: object) -> Any:
+    if not _arrays.has_torch_tensor(a, b.scales if isinstance(b, PackedWeight) else b, *others):
         return launch
     from . import _torch_matmul
 
@@ -42,7 +42,8 @@ def matmul(
 
     Floats are summed in f32 (f64 in f64), and give the type of `a`. 8-bit integers give i32.
     """
-    result: ArrayT = _choose_launcher(a)("matmul", a, b, None, bias, out_dtype, out, device)
+    run = _choose_launcher(a, b, bias, out)
+    result: ArrayT = run("matmul", a, b, None, bias, out_dtype, out, device)
     return result
 
 
@@ -61,7 +62,8 @@ def grouped_matmul(
     The shapes are `[rows, K]`, `[E, K, N]`, `[E]` and `[E, N]`, and types are as in `matmul`.
     `ends` is int32 and never decreases. Rows from its last element on come out zero.
     """
-    result: ArrayT = _choose_launcher(a)(GROUPED, a, b, ends, bias, out_dtype, out, device)
+    run = _choose_launcher(a, b, ends, bias, out)
+    result: ArrayT = run(GROUPED, a, b, ends, bias, out_dtype, out, device)
     return result
 
 

@@ -111,7 +111,7 @@ def softmax(x: ArrayT, *, out: ArrayT | None = None, device: str | None = None) 
     A row that holds NaN or +inf, or nothing but -inf, gives NaN.
     """
     run = launch_softmax
-    if _arrays.is_torch_tensor(x):
+    if _arrays.has_torch_tensor(x, out):
         from . import _torch_ops
 
         run = _torch_ops.softmax
@@ -132,7 +132,7 @@ def rms_norm(
     `weight` may have another float type, and `out` may be `x`.
     """
     run = launch_rms_norm
-    if _arrays.is_torch_tensor(x):
+    if _arrays.has_torch_tensor(x, weight, out):
         from . import _torch_ops
 
         run = _torch_ops.rms_norm

@@ -6,7 +6,9 @@ import torch
 
 from .._dtypes import as_dtype
 from . import _attention
-from ._dispatch import deliver, needs_dispatcher, note_written
+from ._dispatch import define_op, deliver, needs_dispatcher, refuse_tensor
+
+_NAMES = ("q", "k", "v", "kv_lengths", "out")
 
 
 def _launch(
@@ -29,14 +31,14 @@ def _fake(q: Any, k: Any, v: Any, kv_lengths: Any = None, *options: object) -> A
     return q.new_empty(q.shape)
 
 
-torch.library.custom_op("weft::attention", _launch, mutates_args=()).register_fake(_fake)
+define_op("attention", _launch, _fake)
 
 
 def attention(
     q: Any, k: Any, v: Any, kv_lengths: Any, causal: bool, scale: Any, out: Any, device: str | None
 ) -> Any:
-    if needs_dispatcher(q, k, v, kv_lengths, out):
+    if needs_dispatcher("attention", _NAMES, q, k, v, kv_lengths, out):
+        refuse_tensor("attention", "scale", scale)
         result = torch.ops.weft.attention(q, k, v, kv_lengths, causal, scale, device)
         return deliver("attention", result, out)
-    note_written(out)
     return _attention.launch(q, k, v, kv_lengths, causal, scale, out, device)

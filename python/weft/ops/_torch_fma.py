@@ -8,7 +8,7 @@ from torch import Tensor
 
 from .._dtypes import LIBRARY_NAMES, as_dtype
 from . import _fma
-from ._dispatch import deliver, needs_dispatcher, note_written
+from ._dispatch import define_op, deliver, needs_dispatcher, wide_type
 
 Number = int | float | bool
 
@@ -53,23 +53,27 @@ def _save(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
 
 def _differentiate(ctx: Any, gradient: Any) -> tuple[Any, ...]:
     a, b, _ = _operands(*ctx.saved_tensors, None, *ctx.numbers)
+    wide = gradient.to(wide_type(*(kind[1] for kind in ctx.kinds if kind)))
+
+    def through(factor: Any, shape: Any, dtype: Any) -> Any:
+        factor = factor.to(wide.dtype) if isinstance(factor, Tensor) else factor
+        return (wide * factor).sum_to_size(shape).to(dtype)
+
     gradients = [
-        (gradient * factor).sum_to_size(kind[0]).to(kind[1]) if is_needed else None
+        through(factor, *kind) if is_needed else None
         for factor, kind, is_needed in zip((b, a, 1), ctx.kinds, ctx.needs_input_grad, strict=False)
     ]
     return (*gradients, None, None, None, None)
 
 
-_op = torch.library.custom_op("weft::fma", _launch, mutates_args=())
-_op.register_fake(_fake)
+_op = define_op("fma", _launch, _fake)
 _op.register_autograd(_differentiate, setup_context=_save)
 
 
 def fma(a: Any, b: Any, c: Any, out: Any, device: str | None) -> Any:
     operands = [x.item() if isinstance(x, np.generic) else x for x in (a, b, c)]
     tensors = [None if isinstance(x, (int, float)) else x for x in operands]
-    if not needs_dispatcher(*tensors, out):
-        note_written(out)
+    if not needs_dispatcher("fma", ("a", "b", "c", "out"), *tensors, out):
         return _fma.launch(a, b, c, out, device)
     numbers = [x if isinstance(x, (int, float)) else 0 for x in operands]
     return deliver("fma", torch.ops.weft.fma(*tensors, *numbers, device), out)

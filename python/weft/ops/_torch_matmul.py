@@ -10,8 +10,10 @@ from .. import _dtypes
 from .._weights import PackedWeight, parse_format
 from . import _matmul_checks as checks
 from . import _matmul_launch
-from ._dispatch import deliver, needs_dispatcher, note_written
+from ._dispatch import define_op, deliver, needs_dispatcher, wide_type
 from ._matmul_checks import GROUPED
+
+_NAMES = ("a", "b", "ends", "bias", "out")
 
 
 def _fake_result(a: Any, b: Any, ends: Any, bias: Any, out_dtype: Any) -> Any:
@@ -53,13 +55,20 @@ def _differentiate_matmul(ctx: Any, gradient: Any) -> tuple[Any, ...]:
     a, b = ctx.saved_tensors
     count = a.shape[:-1].numel()
     rows = gradient.reshape(count, b.shape[1])
+    # Narrowing the gradient to the operands' type could overflow it, or lose it.
+    is_uniform = a.dtype == b.dtype == gradient.dtype
+    common = a.dtype if is_uniform else wide_type(a.dtype, gradient.dtype)
+
+    def product(left: Any, right: Any, dtype: Any) -> Any:
+        return _matmul_op(left.to(common), right.to(common), None, None, ctx.run_on).to(dtype)
+
     of_a = of_b = of_bias = None
     if ctx.needs_input_grad[0]:
-        of_a = _matmul_op(gradient.to(a.dtype), b.T, None, None, ctx.run_on)
+        of_a = product(gradient, b.T, a.dtype)
     if ctx.needs_input_grad[1]:
-        of_b = _matmul_op(a.reshape(count, b.shape[0]).T, rows.to(a.dtype), None, None, ctx.run_on)
+        of_b = product(a.reshape(count, b.shape[0]).T, rows, b.dtype)
     if ctx.bias_dtype is not None and ctx.needs_input_grad[2]:
-        of_bias = rows.sum(0, dtype=ctx.bias_dtype)
+        of_bias = rows.sum(0, dtype=wide_type(rows.dtype, ctx.bias_dtype)).to(ctx.bias_dtype)
     return of_a, of_b, of_bias, None, None
 
 
@@ -118,14 +127,11 @@ def _differentiate_lazily(ctx: Any, gradient: Any) -> tuple[Any, ...]:
     return tuple(None if t is None else _no_gradient_op(gradient, t) for t in ctx.saved_tensors)
 
 
-_matmul_op = torch.library.custom_op("weft::matmul", _launch_matmul, mutates_args=())
-_matmul_op.register_fake(_fake_matmul)
+_matmul_op = define_op("matmul", _launch_matmul, _fake_matmul)
 _matmul_op.register_autograd(_differentiate_matmul, setup_context=_save_operands)
-_grouped_op = torch.library.custom_op("weft::grouped_matmul", _launch_grouped, mutates_args=())
-_grouped_op.register_fake(_fake_grouped)
+_grouped_op = define_op("grouped_matmul", _launch_grouped, _fake_grouped)
 _grouped_op.register_autograd(_differentiate_lazily, setup_context=_save_trained)
-_packed_op = torch.library.custom_op("weft::packed_matmul", _launch_packed, mutates_args=())
-_packed_op.register_fake(_fake_packed)
+_packed_op = define_op("packed_matmul", _launch_packed, _fake_packed)
 _packed_op.register_autograd(_differentiate_lazily, setup_context=_save_trained)
 _no_gradient_op = torch.library.custom_op("weft::_no_gradient", _refuse_gradient, mutates_args=())
 _no_gradient_op.register_fake(lambda gradient, operand: torch.empty_like(operand))
@@ -143,15 +149,17 @@ def launch(
     caller: str, a: Any, b: Any, ends: Any, bias: Any, out_dtype: Any, out: Any, device: str | None
 ) -> Any:
     is_packed = isinstance(b, PackedWeight)
-    if not needs_dispatcher(a, None if is_packed else b, ends, bias, out):
-        result = _matmul_launch.launch(caller, a, b, ends, bias, out_dtype, out, device)
-        if out is not None:
-            note_written(out)
-        return result
+    # NumPy's `ends` and packed weights become tensors below, if they must.
+    right = (b.scales if isinstance(b.scales, Tensor) else None) if is_packed else b
+    limits = None if isinstance(ends, np.ndarray) else ends
+    if not needs_dispatcher(caller, _NAMES, a, right, limits, bias, out):
+        return _matmul_launch.launch(caller, a, b, ends, bias, out_dtype, out, device)
     if out_dtype is not None and not isinstance(out_dtype, torch.dtype):
         out_dtype = getattr(torch, _dtypes.LIBRARY_NAMES[_dtypes.as_dtype(out_dtype)])
     if caller == GROUPED and ends is None:
         raise TypeError(f"{caller}: argument 'ends' must be a tensor, not None")
+    if isinstance(ends, np.ndarray):
+        ends = torch.as_tensor(ends.copy(), device="cpu")
     if is_packed:
         parts = [_as_tensor(caller, part) for part in (b.data, b.scales, b.zeros, b.permutation)]
         op = torch.ops.weft.packed_matmul

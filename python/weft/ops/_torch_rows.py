@@ -6,11 +6,12 @@ import torch
 
 from .._dtypes import as_dtype
 from . import _rows
-from ._dispatch import deliver, needs_dispatcher, note_written
+from ._dispatch import define_op, deliver, needs_dispatcher, refuse_tensor, wide_type
 
 
-def _widen(tensor: Any) -> Any:
-    return tensor.to(torch.promote_types(tensor.dtype, torch.float32))
+def _widen(*tensors: Any) -> list[Any]:
+    dtype = wide_type(*(tensor.dtype for tensor in tensors))
+    return [tensor.to(dtype) for tensor in tensors]
 
 
 def _launch_softmax(x: torch.Tensor, run_on: str | None = None) -> torch.Tensor:
@@ -27,19 +28,17 @@ def _save_softmax(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
 
 
 def _differentiate_softmax(ctx: Any, gradient: Any) -> tuple[Any, ...]:
-    result, wide = _widen(ctx.saved_tensors[0]), _widen(gradient)
+    result, wide = _widen(ctx.saved_tensors[0], gradient)
     return (result * (wide - (wide * result).sum(-1, keepdim=True))).to(gradient.dtype), None
 
 
-_softmax_op = torch.library.custom_op("weft::softmax", _launch_softmax, mutates_args=())
-_softmax_op.register_fake(_fake_softmax)
+_softmax_op = define_op("softmax", _launch_softmax, _fake_softmax)
 _softmax_op.register_autograd(_differentiate_softmax, setup_context=_save_softmax)
 
 
 def softmax(x: Any, out: Any, device: str | None) -> Any:
-    if needs_dispatcher(x, out):
+    if needs_dispatcher("softmax", ("x", "out"), x, out):
         return deliver("softmax", torch.ops.weft.softmax(x, device), out)
-    note_written(out)
     return _rows.launch_softmax(x, out, device)
 
 
@@ -62,21 +61,20 @@ def _save_rms_norm(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
 
 def _differentiate_rms_norm(ctx: Any, gradient: Any) -> tuple[Any, ...]:
     x, weight = ctx.saved_tensors
-    rows, wide = _widen(x), _widen(gradient)
+    rows, scales, wide = _widen(x, weight, gradient)
     factor = (rows.square().mean(-1, keepdim=True) + ctx.eps).rsqrt()
-    normalized, scaled = rows * factor, wide * weight
+    normalized, scaled = rows * factor, wide * scales
     of_x = factor * (scaled - normalized * (scaled * normalized).mean(-1, keepdim=True))
     of_weight = (wide * normalized).sum_to_size(weight.shape)
     return of_x.to(x.dtype), of_weight.to(weight.dtype), None, None
 
 
-_rms_norm_op = torch.library.custom_op("weft::rms_norm", _launch_rms_norm, mutates_args=())
-_rms_norm_op.register_fake(_fake_rms_norm)
+_rms_norm_op = define_op("rms_norm", _launch_rms_norm, _fake_rms_norm)
 _rms_norm_op.register_autograd(_differentiate_rms_norm, setup_context=_save_rms_norm)
 
 
 def rms_norm(x: Any, weight: Any, eps: float, out: Any, device: str | None) -> Any:
-    if needs_dispatcher(x, weight, out):
+    if needs_dispatcher("rms_norm", ("x", "weight", "out"), x, weight, out):
+        refuse_tensor("rms_norm", "eps", eps)
         return deliver("rms_norm", torch.ops.weft.rms_norm(x, weight, eps, device), out)
-    note_written(out)
     return _rows.launch_rms_norm(x, weight, eps, out, device)
