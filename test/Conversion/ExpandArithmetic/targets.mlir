@@ -75,5 +75,7 @@ tile.kernel @quotients(%out: memref<?xf32>, %i: index, %x: f32, %y: f32) {
 // VULKAN-NEXT: arith.addi {{.*}} : i64
 tile.kernel @extended_word(%out: memref<?xi64>, %i: index, %x: i32) {
   %wide = arith.extsi %x : i32 to i64
-  tile.write %wide, %out[%i : index] : i64, memref<?xi64>
+  %one = vector.from_elements %wide : vector<1xi64>
+  %words = vector.bitcast %one : vector<1xi64> to vector<2xi32>
+  tile.write %words, %out[%i : index] : vector<2xi32>, memref<?xi64>
 }

@@ -51,6 +51,30 @@ def for_loop(b, type_, exact):
     return emit_loop(b, b.make(type_, exact), exact, lambda x, _: advance(b, x, exact))
 
 
+@register(PRODUCERS, 0.5)
+def narrow_loop(b, type_, exact):
+    """Its counter would wrap on the step that passes the end."""
+    counted = Type((), b.choice(["i8", "i16", "i32"]))
+    if not can_nest(b) or counted.element in b.skipped:
+        return None
+    sign, initial = b.choice(["", "unsigned "]), b.make(type_, exact)
+    end = (-1 if sign else 2 ** (counted.bits - 1) - 1) - b.randint(0, 2)
+    first, step = end - b.randint(0, 9), b.randint(2, 5)
+    first, end, step = (
+        b.constant(counted, n) if b.chance(0.5) else b.argument(counted.element, str(n)).name
+        for n in (first, end, step)
+    )
+    counter, carried = b.value(counted, True), b.value(type_, exact)
+    with b.region() as body:
+        b.offer(counter)
+        result = advance(b, carried, exact)
+    head = (
+        f"scf.for {sign}{counter} = {first} to {end} step {step} "
+        f"iter_args({carried} = {initial}) -> ({type_}) : {counted} {{"
+    )
+    return b.emit(type_, head, tuple(body), f"  scf.yield {result} : {type_}\n}}", exact=exact)
+
+
 @register(PRODUCERS, 4)
 def product_loop(b, type_, exact):
     """What pipelining and the copy engine look for, with variations."""

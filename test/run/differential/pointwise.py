@@ -5,7 +5,7 @@ Nothing here is undefined, or depends on the sign of a computed zero or the bits
 
 import math
 
-from .builder import FLOATS, INTEGERS, LEAVES, PRODUCERS, register
+from .builder import FLOATS, INTEGERS, LEAVES, PRODUCERS, Builder, register
 from .ir import Type, Value, join
 
 INTEGER_OPS = ["addi", "subi", "muli", "andi", "ori", "xori", "maxsi", "minsi", "maxui", "minui"]
@@ -105,7 +105,8 @@ def compare(b, type_, exact):
     if type_.element != "i1":
         return None
     operands = type_.of(b.element(exact))
-    x, y = b.make(operands, exact), b.make(operands, exact)
+    x = (conversion if b.chance(0.3) else Builder.make)(b, operands, exact)
+    y = constant(b, operands, exact) if b.chance(0.3) else b.make(operands, exact)
     if operands.is_float:
         op = f"cmpf {b.choice(['olt', 'oge', 'ugt', 'ule', 'une', 'oeq'])}"
     else:
@@ -169,6 +170,19 @@ def saturate(b, type_, exact):
     sign = "unsigned " if not type_.is_float and b.chance(0.3) else ""
     text = f"tile.saturate {mark(b, x)} : {x.type} -> {sign}{type_}"
     return b.emit(type_, text, exact=x.exact and not type_.is_float)
+
+
+@register(PRODUCERS, 0.5)
+def through_index(b, type_, exact):
+    """Every value on the way fits 32 bits."""
+    narrow = [element for element in ("i8", "i16", "i32") if element not in b.skipped]
+    if type_.element not in narrow:
+        return None
+    x = b.make(type_.of(b.choice(narrow)), exact)
+    for element in ("index", b.choice(narrow), "index", type_.element):
+        op = "index_cast" if "i32" in (element, x.type.element) or b.chance(0.5) else "index_castui"
+        x = b.emit(type_.of(element), cast(op, x, element), exact=x.exact)
+    return x
 
 
 @register(PRODUCERS, 0.3)
