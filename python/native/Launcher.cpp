@@ -30,7 +30,8 @@ public:
     bytes.append(packed.data(), packed.size());
   }
 
-  /// Numbers, strings and tuples count by value, and the rest by identity.
+  /// Numbers, NumPy's too, strings and tuples count by value, and the rest by
+  /// identity.
   void addValue(nb::handle value, int depth = 0) {
     constexpr int kMaxDepth = 16;
     PyObject *object = value.ptr();
@@ -48,6 +49,8 @@ public:
       bytes.append(text, size);
       return;
     }
+    if (PyObject_CheckBuffer(object) != 0 && addBuffer(object))
+      return;
     if (!PyTuple_Check(object) || depth == kMaxDepth)
       return add('o', object);
     add('t', Py_TYPE(object), PyTuple_Size(object));
@@ -56,6 +59,19 @@ public:
   }
 
   std::string bytes;
+
+private:
+  bool addBuffer(PyObject *object) {
+    Py_buffer buffer;
+    if (PyObject_GetBuffer(object, &buffer, PyBUF_SIMPLE) != 0) {
+      PyErr_Clear();
+      return false;
+    }
+    add('b', Py_TYPE(object), buffer.len);
+    bytes.append(static_cast<const char *>(buffer.buf), buffer.len);
+    PyBuffer_Release(&buffer);
+    return true;
+  }
 };
 
 class Launcher {
@@ -139,6 +155,12 @@ Executable &Launcher::find(nb::handle self, const Key &key,
     (index < runTimeCount ? arguments : constants).append(values[index]);
   nb::object prepared =
       self.attr("_prepare")(arguments, constants, values.back());
+  // Equal values that count by identity could add entries without end. The
+  // subclass keeps every executable, so those in use stay alive.
+  constexpr size_t kMaxEntries = 4096;
+  decltype(entries) dropped;
+  if (entries.size() >= kMaxEntries)
+    dropped.swap(entries);
   Entry entry{&nb::cast<Executable &>(prepared),
               nb::make_tuple(prepared, constants, values.back())};
   return *entries.emplace(key.bytes, std::move(entry)).first->second.executable;

@@ -62,8 +62,6 @@ def _declared_scalar(annotation: object, namespace: dict[str, Any]) -> DType | N
         return _NUMBER_TYPES.get(allowed[0]) if isinstance(allowed[0], type) else None
     if dtypes and len(allowed) > 1:
         raise TypeError(f"a number has one type, so {dtypes[0]} can be joined only with None")
-    if dtypes and dtypes[0].is_float and dtypes[0].bits == 8:
-        raise TypeError(f"a number can't be passed as {dtypes[0]}; convert it in the kernel")
     return next(iter(dtypes), None)
 
 

@@ -74,7 +74,7 @@ def test_annotations_are_honoured_or_refused():
         assert out[0] == 0.1
     annotated(int | float)(out, 0.5, device="cpu")
     assert out[0] == 0.5
-    for annotation in (np.float64 | int, np.floating, "numpy.float64", weft.f8e4m3):
+    for annotation in (np.float64 | int, np.floating, "numpy.float64"):
         with pytest.raises(TypeError, match="annotation of 'x'"):
             annotated(annotation)(out, 1, device="cpu")
 

@@ -1,6 +1,7 @@
 """A number reaches a kernel as the nearest value of its parameter's type."""
 
 import math
+import sys
 
 import ml_dtypes
 import numpy as np
@@ -48,3 +49,36 @@ def test_integers(name, device):
     for outside in (values[0] - 1, values[1] + 1):
         with pytest.raises(ValueError, match=r"'value'.* outside the range"):
             send([outside], name, result, device)
+
+
+def test_fp8_annotations():
+    @weft.kernel
+    def add(out, a: ml_dtypes.float8_e4m3fn, b: weft.f8e5m2):
+        out[0] = a.to(weft.f32) + b.to(weft.f32)
+
+    out = np.zeros(1, np.float32)
+    add(out, 1.13, 2.4, device="cpu")
+    assert out[0] == 1.125 + 2.5
+
+
+def test_equal_compile_time_values_do_not_fill_the_launcher():
+    @weft.kernel
+    def put(out, *, value, unused=None):
+        out[0] = value
+
+    out = np.zeros(1, np.float32)
+    for value in (np.int32(1), np.int32(1).view(np.float32), np.int32(2)):
+        put(out, value=value, device="cpu")
+        assert out[0] == value
+    again = np.int32(2)
+    references = sys.getrefcount(again)
+    put(out, value=again, device="cpu")
+    assert sys.getrefcount(again) == references
+
+    # Integers past 64 bits count by identity.
+    first = int("9" * 30)
+    references = sys.getrefcount(first)
+    put(out, value=3, unused=first, device="cpu")
+    for _ in range(4096):
+        put(out, value=3, unused=int("9" * 30), device="cpu")
+    assert sys.getrefcount(first) == references and out[0] == 3
