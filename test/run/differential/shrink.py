@@ -71,6 +71,15 @@ def store_instead(kernel, value):
     return replace(kernel, arguments=arguments, body=(*body, zero, store))
 
 
+def first_trip(kernel, loop):
+    """The body of a loop with one carried value takes its place."""
+    head, body, tail = loop.parts
+    counter, first, _, _, carried, initial = NAME.findall(head)
+    body = rename(rename(body, counter, first), carried, initial)
+    inlined = edit(kernel.body, lambda s: body if s.results == loop.results else [s])
+    return replace(kernel, body=rename(inlined, loop.results[0].name, NAME.search(tail)[0]))
+
+
 def simplify(kernel, statement, value):
     """Kernels in which `value` is something simpler."""
     types = {x.name: x.type for s in walk(kernel.body) for x in s.results}
@@ -80,6 +89,9 @@ def simplify(kernel, statement, value):
             yield replace(kernel, body=rename(kernel.body, value.name, name))
     if value.type is None or len(statement.results) > 1 or "constant" in statement.parts[0]:
         return
+
+    if statement.parts[0].startswith("scf.for"):
+        yield first_trip(kernel, statement)
 
     def instead(*new):
         return edit(kernel.body, lambda s: new if value in s.results else [s])
