@@ -365,3 +365,20 @@ def test_two_unit_strides(target):
     x = counting((1, 8))
     result = run(text, target, x, Out(poisoned((1024, 1), "f32")))
     assert_equal(result.outputs[0], window(x, (0, 0), (1024, 1)))
+
+
+@every_target
+def test_the_top_bits_of_a_constant_word(target):
+    """Most of the words are padding, which the compiler knows."""
+    text = """tile.kernel @k(%x: memref<512xi32>, %y: memref<2048xf16>) {
+      %c0 = arith.constant 0 : index
+      %ones = arith.constant -1 : i32
+      %words = tile.load %x[%c0] padding %ones : memref<512xi32> -> tensor<2048xi32>
+      %count = arith.constant dense<28> : tensor<2048xi32>
+      %top = arith.shrui %words, %count : tensor<2048xi32>
+      %bytes = arith.trunci %top : tensor<2048xi32> to tensor<2048xi8>
+      %halves = arith.uitofp %bytes : tensor<2048xi8> to tensor<2048xf16>
+      tile.store %halves, %y[%c0] : tensor<2048xf16>, memref<2048xf16>
+    }"""
+    result = run(text, target, np.full(512, -1, np.int32), Out(poisoned((2048,), "f16")))
+    assert (result.outputs[0] == 15).all()

@@ -4,7 +4,7 @@ import subprocess
 
 import numpy as np
 import pytest
-from harness import TARGETS, place
+from harness import TARGETS, Out, place, run
 
 EVERYWHERE = [*TARGETS, "cpu"]
 
@@ -142,3 +142,18 @@ def test_prints_from_a_pipelined_product(target, tmp_path):
     expected += [f"step {m} {k}" for m in (0, 64) for k in range(0, 320, 64)]
     expected += [f"sum {(a[m : m + 64] @ b).tolist()}" for m in (0, 64)]
     assert sorted(lines) == sorted(expected)
+
+
+@pytest.mark.parametrize("target", EVERYWHERE)
+def test_an_assertion_outside_an_empty_space(target):
+    text = """tile.kernel @k(%flag: memref<i32>, %y: memref<?xi32>, %n: index) {
+      %value = tile.load %flag[] : memref<i32> -> i32
+      %isSet = arith.trunci %value : i32 to i1
+      cf.assert %isSet, "the flag is clear"
+      scf.forall (%i) in (%n) {
+        tile.store %value, %y[%i] : i32, memref<?xi32>
+      }
+    }"""
+    assert run(text, target, np.array(1, np.int32), Out(np.int32([7])), 0).outputs[0] == 7
+    with pytest.raises(AssertionError, match="the flag is clear"):
+        run(text, target, np.array(0, np.int32), Out(np.int32([7])), 0, check=False)

@@ -339,3 +339,19 @@ def test_each_launch_reads_what_the_one_before_wrote(rows, tile, constant, captu
         torch.cuda._sleep(20_000_000)
         graph.replay() if captured else chain()
         assert torch.equal(buffers[0], expected)
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_an_operand_that_is_a_second_result(target):
+    text = """tile.kernel @k(%a: memref<16x32xi32>, %b: memref<32x16xi32>, %y: memref<16x16xi32>) {
+      %c0 = arith.constant 0 : index
+      %x = tile.load %a[%c0, %c0] : memref<16x32xi32> -> tensor<16x32xi32>
+      %w = tile.load %b[%c0, %c0] : memref<32x16xi32> -> tensor<32x16xi32>
+      %low, %high = arith.mulsi_extended %x, %x : tensor<16x32xi32>
+      %zeros = arith.constant dense<0> : tensor<16x16xi32>
+      %r = tile.mma %high, %w, %zeros : tensor<16x32xi32>, tensor<32x16xi32>, tensor<16x16xi32>
+      tile.store %r, %y[%c0, %c0] : tensor<16x16xi32>, memref<16x16xi32>
+    }"""
+    a, b = small_integers((16, 32), "i32"), small_integers((32, 16), "i32")
+    result = run(text, target, a << 16, b, Out(poisoned((16, 16), "i32")))
+    assert_equal(result.outputs[0], (a * a) @ b)

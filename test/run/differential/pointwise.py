@@ -64,6 +64,17 @@ def integer_op(b, type_, exact):
     return b.apply(f"arith.{b.choice(INTEGER_OPS)}", x, y)
 
 
+@register(PRODUCERS, 0.6)
+def high_product(b, type_, exact):
+    """The second result of an op."""
+    if type_.is_float or type_.bits == 1:
+        return None
+    x, y = b.make(type_, exact), b.make(type_, exact)
+    results = [b.value(type_, x.exact and y.exact) for _ in range(2)]
+    b.statement(f"arith.mul{b.choice('su')}i_extended {x}, {y} : {type_}", results=results)
+    return results[1]
+
+
 def make_positive(b, type_):
     return b.apply("arith.addf", b.apply("math.absf", b.make(type_)), 0.5)
 

@@ -6,6 +6,7 @@
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/IRMapping.h"
+#include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
 
@@ -156,11 +157,12 @@ Value reloadSlice(ImplicitLocOpBuilder &builder, Value tile, int dim,
   }
   Operation *sliced = builder.clone(*op);
   sliced->setOperands(operands);
-  sliced->getResult(0).setType(type);
+  for (Value result : sliced->getResults())
+    result.setType(type.clone(getElementTypeOrSelf(result)));
   if (load && !offset.getConstant() && isShared(load.getSource().getType()) &&
       liesInside({load, load.getSource(), load.getIndices()}))
     sliced->setAttr(kInBoundsAttr, builder.getUnitAttr());
-  return sliced->getResult(0);
+  return sliced->getResult(cast<OpResult>(tile).getResultNumber());
 }
 
 } // namespace weft::tile

@@ -116,6 +116,13 @@ static LogicalResult walk(KernelOp kernel, scf::ForallOp space,
     total = total * counts.back();
   }
 
+  // What is outside an empty space may still print or assert.
+  bool hasLog =
+      llvm::any_of(llvm::seq(kernel.getNumArguments()), [&](unsigned number) {
+        return kernel.getArgAttr(number, kLogAttr) != nullptr;
+      });
+  Expr launched = hasLog ? max(total, 1) : total;
+
   ImplicitLocOpBuilder builder(space.getLoc(), space);
   SmallVector<Int> deviceCounts = llvm::map_to_vector(
       counts, [&](const Expr &count) { return getOnDevice(builder, count); });
@@ -136,8 +143,8 @@ static LogicalResult walk(KernelOp kernel, scf::ForallOp space,
     // The host shares tiles only when they are fewer than the SMs.
     Expr walkers =
         sharing->getConstant() > 1
-            ? total
-            : min(total, Expr::smCount() * getResidentBlocks(kernel));
+            ? launched
+            : min(launched, Expr::smCount() * getResidentBlocks(kernel));
     // With an even count, tiles 2i and 2i + 1 are neighbours.
     if (target.maxClusterBlocks > 1)
       pairDim = markMulticasts(kernel, space, copies);
@@ -166,7 +173,7 @@ static LogicalResult walk(KernelOp kernel, scf::ForallOp space,
     // Tiles past the first axis's limit fold into the second.
     int64_t width =
         target.maxGridWidth / (cluster ? target.maxClusterBlocks : 1);
-    grid = {min(total, width) * *sharing, ceilDiv(total, width), 1};
+    grid = {min(launched, width) * *sharing, ceilDiv(launched, width), 1};
     id = block + Int(builder, BlockIdOp::create(builder, 1)) * width;
     Value exists = lessUnsigned(id, getOnDevice(builder, total))
                        .as(builder, builder.getI1Type());

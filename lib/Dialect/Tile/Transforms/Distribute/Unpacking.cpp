@@ -64,7 +64,10 @@ static Field findField(ImplicitLocOpBuilder &builder, Value element) {
     auto shift = cut.getIn().getDefiningOp<arith::ShRUIOp>();
     std::optional<int64_t> offset =
         shift ? getConstantIntValue(shift.getRhs()) : std::nullopt;
-    return offset && *offset >= 0 && *offset < 32
+    return offset && *offset >= 0 &&
+                   *offset <=
+                       32 - static_cast<int64_t>(
+                                element.getType().getIntOrFloatBitWidth())
                ? Field{shift.getLhs(), *offset}
                : Field{cut.getIn(), 0};
   }
