@@ -93,19 +93,18 @@ struct PlanPass : impl::TilePlanBase<PlanPass> {
                 (products.size() == 1 ? kWantedStages : 2) * operandBytes);
   }
 
-  /// A chain of products whose buffers don't all fit in `room` takes turns in
-  /// it.
+  /// Buffers that don't all fit in `room` take turns in it.
   StagingSize chooseStaging(ArrayRef<MmaOp> products, int64_t room) {
     KernelOp kernel = getOperation();
-    StagingSize size = estimateStaging(products);
+    StagingSize size = estimateStaging(products, target);
     if (target.sharedBanks == 0 || size.stageBytes + size.wholeBytes <= room)
       return size;
-    // The other half covers the gaps that packing leaves.
-    std::optional<int64_t> peak = estimateStagingPeak(kernel, products);
-    if (!peak || 2 * *peak > room)
+    // The margin covers the gaps that packing leaves.
+    int64_t peak = estimateStagingPeak(kernel, products);
+    if (peak + peak / 2 > room)
       return size;
     kernel->setAttr(kReusesBuffersAttr, Builder(kernel).getUnitAttr());
-    return {.stageBytes = *peak};
+    return {.stageBytes = peak};
   }
 
   void conform(MmaOp mma) {

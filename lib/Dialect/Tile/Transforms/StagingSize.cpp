@@ -32,7 +32,21 @@ static void visitBuffers(MmaOp mma, function_ref<void(Value, bool)> visit) {
   }
 }
 
-StagingSize estimateStaging(ArrayRef<MmaOp> products) {
+static int getLoopDepth(Block *block) {
+  Operation *parent = block->getParentOp();
+  return isa<KernelOp>(parent) ? 0
+                               : getLoopDepth(parent->getBlock()) +
+                                     (isa<scf::ForOp>(parent) ? 1 : 0);
+}
+
+/// For blocks that load alike. A producer's stages last for the whole kernel.
+static bool canShareStages(Block *a, Block *b, const Target &target) {
+  return !target.bulkCopies || (getLoopDepth(a) == getLoopDepth(b) &&
+                                !a->getParent()->isAncestor(b->getParent()) &&
+                                !b->getParent()->isAncestor(a->getParent()));
+}
+
+StagingSize estimateStaging(ArrayRef<MmaOp> products, const Target &target) {
   llvm::MapVector<Block *, SmallVector<Type>> leaves;
   llvm::SetVector<Value> whole;
   for (MmaOp mma : products)
@@ -45,33 +59,39 @@ StagingSize estimateStaging(ArrayRef<MmaOp> products) {
   auto countBytes = [](TypeRange tiles) {
     return llvm::sum_of(llvm::map_range(tiles, getBufferBytes), int64_t{0});
   };
-  // Loops that load alike share their stages.
-  llvm::DenseSet<ArrayRef<Type>> distinct(llvm::from_range,
-                                          llvm::make_second_range(leaves));
-  return {llvm::sum_of(llvm::map_range(distinct, countBytes), int64_t{0}),
-          countBytes(ValueRange(whole.getArrayRef()).getTypes())};
+  StagingSize size{.wholeBytes =
+                       countBytes(ValueRange(whole.getArrayRef()).getTypes())};
+  for (auto &entry : leaves)
+    if (std::none_of(&leaves.front(), &entry, [&](const auto &earlier) {
+          return earlier.second == entry.second &&
+                 canShareStages(earlier.first, entry.first, target);
+        }))
+      size.stageBytes += countBytes(entry.second);
+  return size;
 }
 
-std::optional<int64_t> estimateStagingPeak(KernelOp kernel,
-                                           ArrayRef<MmaOp> products) {
-  DenseMap<Value, MmaOp> lastReaders;
-  for (MmaOp mma : products) {
-    if (mma->getParentOfType<scf::ForOp>() ||
-        mma->getParentOfType<scf::WhileOp>())
-      return std::nullopt;
-    visitBuffers(mma, [&](Value tile, bool) { lastReaders[tile] = mma; });
-  }
+int64_t estimateStagingPeak(KernelOp kernel, ArrayRef<MmaOp> products) {
+  DenseMap<Value, Operation *> lastReaders;
+  for (MmaOp mma : products)
+    visitBuffers(mma, [&](Value tile, bool) {
+      lastReaders[tile] = tile.getParentBlock()->findAncestorOpInBlock(*mma);
+    });
   DenseMap<Operation *, int64_t> freed;
-  for (auto [tile, mma] : lastReaders)
-    freed[mma] += getBufferBytes(tile.getType());
+  for (auto [tile, reader] : lastReaders)
+    freed[reader] += getBufferBytes(tile.getType());
   int64_t live = 0;
   int64_t peak = 0;
-  kernel.walk([&](Operation *op) {
-    live -= freed.lookup(op);
-    for (Value result : op->getResults())
-      if (lastReaders.contains(result))
-        live += getBufferBytes(result.getType());
+  auto define = [&](ValueRange values) {
+    for (Value value : values)
+      if (lastReaders.contains(value))
+        live += getBufferBytes(value.getType());
     peak = std::max(peak, live);
+  };
+  kernel.walk([&](Operation *op) {
+    if (!op->getPrevNode() && op != kernel)
+      define(op->getBlock()->getArguments());
+    live -= freed.lookup(op);
+    define(op->getResults());
   });
   return peak;
 }

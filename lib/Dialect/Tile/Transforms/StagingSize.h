@@ -3,6 +3,7 @@
 #ifndef WEFT_LIB_DIALECT_TILE_TRANSFORMS_STAGINGSIZE_H
 #define WEFT_LIB_DIALECT_TILE_TRANSFORMS_STAGINGSIZE_H
 
+#include "Target/Target.h"
 #include "weft/Dialect/Tile/IR/PortableOps.h"
 
 namespace weft::tile {
@@ -18,12 +19,12 @@ struct StagingSize {
 };
 
 /// If every buffer has memory of its own, as pipelines need.
-StagingSize estimateStaging(llvm::ArrayRef<MmaOp> products);
+StagingSize estimateStaging(llvm::ArrayRef<MmaOp> products,
+                            const Target &target);
 
 /// The most bytes in use at once, if a buffer's memory is used again after its
-/// last product. Nothing if a product is in a loop, which is worth a pipeline.
-std::optional<int64_t> estimateStagingPeak(KernelOp kernel,
-                                           llvm::ArrayRef<MmaOp> products);
+/// last product.
+int64_t estimateStagingPeak(KernelOp kernel, llvm::ArrayRef<MmaOp> products);
 
 } // namespace weft::tile
 
