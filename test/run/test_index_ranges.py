@@ -192,7 +192,7 @@ def test_a_while_loop_passes_on_one_value_many_times(target):
 
 
 @every_target
-@pytest.mark.parametrize("type_", ["i8", "i16", "i32", "index"])
+@pytest.mark.parametrize("type_", ["i4", "i8", "i16", "i32", "index"])
 def test_an_extended_number_keeps_its_sign(target, type_):
     extend = "index_cast" if type_ == "index" else "extsi"
     text = kernel(
@@ -204,3 +204,44 @@ def test_an_extended_number_keeps_its_sign(target, type_):
         tile.store %wide, %y[%c1] : i64, memref<?xi64>""",
     )
     assert results(text, target, 2, -7) == [1, -7]
+
+
+# Each makes %r from the tile's place %i and from %n, and has a type and a value for %n.
+FITTING = {
+    "unsigned remainder": (
+        """%ten = arith.constant 10 : i32
+        %slot = arith.remui %n, %ten : i32
+        %r = arith.index_cast %slot : i32 to index""",
+        ("i32", -1, 5),
+    ),
+    "hash": (
+        """%factor = arith.constant 6364136223846793005 : i64
+        %seven = arith.constant 7 : i64
+        %mixed = arith.muli %n, %factor : i64
+        %slot = arith.remui %mixed, %seven : i64
+        %r = arith.index_cast %slot : i64 to index""",
+        ("i64", 5, 5 * 6364136223846793005 % 2**64 % 7),
+    ),
+    "no limit": (
+        "%least = arith.minsi %i, %n : index\n%r = arith.addi %least, %c5 : index",
+        ("index", 2**31 - 1, 8),
+    ),
+    "top bit": (
+        "%bit = arith.addi %i, %n : index\n%r = arith.shli %c1, %bit : index",
+        ("index", 27, 2**30),
+    ),
+    "carry": (
+        """%sum, %carry = arith.addui_extended %n, %i : index, i1
+        %low, %high = arith.mulsi_extended %n, %c1 : index
+        %r = arith.select %carry, %high, %c5 : index""",
+        ("index", -2, -1),
+    ),
+}
+
+
+@every_target
+@pytest.mark.parametrize("case", FITTING)
+def test_what_fits_is_not_refused(target, case):
+    body, (type_, n, expected) = FITTING[case]
+    text = kernel(f"%n: {type_}", f"scf.forall (%i) in (4) {{\n{body}{storing('%r', '%i')}\n}}")
+    assert results(text, target, 4, n)[3] == expected

@@ -382,3 +382,17 @@ def test_the_top_bits_of_a_constant_word(target):
     }"""
     result = run(text, target, np.full(512, -1, np.int32), Out(poisoned((2048,), "f16")))
     assert (result.outputs[0] == 15).all()
+
+
+@every_target
+@pytest.mark.parametrize("convert", ["sitofp", "uitofp"])
+def test_two_conversions_round_twice(target, convert):
+    """The first makes a tie of a number that is just past one."""
+    text = f"""tile.kernel @k(%x: memref<i32>, %y: memref<bf16>) {{
+      %number = tile.load %x[] : memref<i32> -> i32
+      %single = arith.{convert} %number : i32 to f32
+      %half = arith.truncf %single : f32 to bf16
+      tile.store %half, %y[] : bf16, memref<bf16>
+    }}"""
+    x = np.array(2**24 + 2**16 + 1, np.int32)
+    assert run(text, target, x, Out(poisoned((), "bf16"))).outputs[0] == 2**24

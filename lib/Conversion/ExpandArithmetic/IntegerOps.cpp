@@ -58,7 +58,10 @@ static Terms multiplySigned(Operation *, ArrayRef<Term> x) {
 /// constant.
 static Term extendWord(Term x) {
   ImplicitLocOpBuilder &builder = x.getBuilder();
-  Term biased = x.convert<arith::IndexCastOp>(builder.getI32Type()) ^ INT32_MIN;
+  Type word = builder.getI32Type();
+  Term biased = (x.getType().isIndex() ? x.convert<arith::IndexCastOp>(word)
+                                       : x.convert<arith::ExtSIOp>(word)) ^
+                INT32_MIN;
   return biased.convert<arith::ExtUIOp>(builder.getI64Type()) + INT32_MIN;
 }
 
@@ -116,16 +119,20 @@ void addIntegerRules(Rules &rules, const Target &target) {
   // LLVM's NVPTX back end inverts one to i1.
   rules.widen<arith::FPToSIOp>(Widening::Signed, isBelow32Bits);
   rules.widen<arith::FPToUIOp>(Widening::Unsigned, isBelow32Bits);
+  rules.expandOp<arith::AddUIExtendedOp>(
+      addWithCarry, [isCuda = target.isCuda()](Operation *op) {
+        return !isCuda || getSourceElement(op).isIndex();
+      });
   if (target.isCuda())
     return;
   widenAll(rules, isBool);
   rules.expand<arith::RemSIOp>(signedRemainder);
   auto extendsWord = [](Operation *op) {
-    return !isNot32Bits(op) && getResultElement(op).isInteger(64);
+    return (!isNot32Bits(op) || isNibble(getSourceElement(op))) &&
+           getResultElement(op).isInteger(64);
   };
   rules.expand<arith::ExtSIOp>(extendWord, extendsWord);
   rules.expand<arith::IndexCastOp>(extendWord, extendsWord);
-  rules.expandOp<arith::AddUIExtendedOp>(addWithCarry);
 
   rules.widen<math::CtPopOp>(Widening::Unsigned, isBelow32Bits);
   rules.expand<math::CtPopOp>(countOnesOf64Bits, isNot32Bits);

@@ -6,6 +6,7 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -53,11 +54,26 @@ static Expr getPowerOfTwo(const Expr &exponent) {
   return power;
 }
 
+/// A product with a constant this wide is meant to wrap, which the host's
+/// can't.
+static bool holdsHash(Value value) {
+  Operation *op = value ? value.getDefiningOp() : nullptr;
+  auto isWide = [](Value factor) {
+    return !llvm::isInt<33>(getConstantIntValue(factor).value_or(0));
+  };
+  return isa_and_present<arith::ArithDialect>(op ? op->getDialect()
+                                                 : nullptr) &&
+         ((isa<arith::MulIOp>(op) && value.getType().isInteger(64) &&
+           llvm::any_of(op->getOperands(), isWide)) ||
+          llvm::any_of(op->getOperands(), holdsHash));
+}
+
 Magnitudes::Bound Magnitudes::get(OpFoldResult number) {
   auto value = dyn_cast<Value>(number);
   if (auto found = known.find(value); found != known.end())
     return found->second;
-  if (std::optional<Expr> exact = tryHostExpr(number))
+  if (std::optional<Expr> exact = tryHostExpr(number);
+      exact && !holdsHash(value))
     return max(*exact, 0 - *exact);
   if (depth == kMaxNodes)
     return std::nullopt;
@@ -86,7 +102,7 @@ Magnitudes::Bound Magnitudes::ofArgument(BlockArgument argument) {
     first = get(space.getMixedLowerBound()[argument.getArgNumber()]);
     end = get(space.getMixedUpperBound()[argument.getArgNumber()]);
   }
-  return first && end ? Bound(max(*first, *end)) : std::nullopt;
+  return first && end ? Bound(max(*first, *end - 1)) : std::nullopt;
 }
 
 /// Of a running sum, before any trip's addition.
@@ -104,9 +120,10 @@ Magnitudes::Bound Magnitudes::ofCarried(scf::ForOp loop,
     return std::nullopt;
   std::optional<Expr> first = tryHostExpr(loop.getLowerBound());
   std::optional<Expr> end = tryHostExpr(loop.getUpperBound());
-  Expr span = first && end
-                  ? *end - *first
-                  : *counter * (isNonNegative(loop.getLowerBound()) ? 1 : 2);
+  Expr span =
+      first && end
+          ? *end - *first
+          : *counter * (isNonNegative(loop.getLowerBound()) ? 1 : 2) + 1;
   return *start + max(span - 1, 0) / max(*step, 1) * *term;
 }
 
@@ -147,6 +164,14 @@ Magnitudes::Bound Magnitudes::ofBinary(Operation *op, Value left, Value right) {
     return a && b && isNonNegative(left) ? min(*a, *b) : b;
   if (!a || !b)
     return std::nullopt;
+  if (isa<arith::SubIOp>(op) && isNonNegative(left) && isNonNegative(right))
+    return max(*a, *b);
+  // A limit that the host knows counts only if it is negative.
+  if (isa<arith::MinSIOp>(op))
+    for (auto [limit, other] : {std::pair(left, *b), std::pair(right, *a)})
+      if (std::optional<Expr> exact = tryHostExpr(limit);
+          exact && !holdsHash(limit))
+        return max(other, 0 - *exact);
   return TypeSwitch<Operation *, Bound>(op)
       .Case<arith::AddIOp, arith::SubIOp, arith::AndIOp, arith::OrIOp,
             arith::XOrIOp>([&](auto) { return *a + *b; })

@@ -108,8 +108,19 @@ std::optional<Expr> HostTranslator::translateOp(Operation *op,
   if (type.isInteger(1))
     return std::nullopt;
 
-  // The host refuses a launch that divides a negative number as unsigned.
-  auto asUnsigned = [](const Expr &value) { return value / le(0, value); };
+  auto extendUnsigned = [&](const Expr &value) {
+    Type from = op->getOperand(0).getType();
+    return Expr::select(lt(value, 0),
+                        value + (int64_t{1} << from.getIntOrFloatBitWidth()),
+                        value);
+  };
+  // The host refuses a launch that divides a negative number of 64 bits as
+  // unsigned.
+  bool isWide = op->getOperand(0).getType().isIndex() ||
+                op->getOperand(0).getType().isInteger(64);
+  auto asUnsigned = [&](const Expr &value) {
+    return isWide ? value / le(0, value) : extendUnsigned(value);
+  };
   return TypeSwitch<Operation *, std::optional<Expr>>(op)
       .Case([&](arith::AddIOp) { return wrapTo(type, a + b); })
       .Case([&](arith::SubIOp) { return wrapTo(type, a - b); })
@@ -120,10 +131,14 @@ std::optional<Expr> HostTranslator::translateOp(Operation *op,
       .Case([&](arith::CeilDivSIOp) { return ceilDiv(a, b); })
       .Case([&](arith::MinSIOp) { return min(a, b); })
       .Case([&](arith::MaxSIOp) { return max(a, b); })
-      .Case([&](arith::DivUIOp) { return asUnsigned(a) / asUnsigned(b); })
-      .Case([&](arith::RemUIOp) { return asUnsigned(a) % asUnsigned(b); })
+      .Case([&](arith::DivUIOp) {
+        return wrapTo(type, asUnsigned(a) / asUnsigned(b));
+      })
+      .Case([&](arith::RemUIOp) {
+        return wrapTo(type, asUnsigned(a) % asUnsigned(b));
+      })
       .Case([&](arith::CeilDivUIOp) {
-        return ceilDiv(asUnsigned(a), asUnsigned(b));
+        return wrapTo(type, ceilDiv(asUnsigned(a), asUnsigned(b)));
       })
       .Case([&](arith::MinUIOp) {
         return Expr::select(compare(arith::CmpIPredicate::ult, a, b), a, b);
@@ -134,13 +149,8 @@ std::optional<Expr> HostTranslator::translateOp(Operation *op,
       .Case([&](arith::ExtSIOp) { return a; })
       .Case<arith::IndexCastOp, arith::TruncIOp>(
           [&](auto) { return wrapTo(type, a); })
-      .Case<arith::ExtUIOp, arith::IndexCastUIOp>([&](auto) {
-        Type from = op->getOperand(0).getType();
-        if (from.isIndex() || from.isInteger(64))
-          return wrapTo(type, a);
-        return Expr::select(
-            lt(a, 0), a + (int64_t{1} << from.getIntOrFloatBitWidth()), a);
-      })
+      .Case<arith::ExtUIOp, arith::IndexCastUIOp>(
+          [&](auto) { return isWide ? wrapTo(type, a) : extendUnsigned(a); })
       .Default(std::nullopt);
 }
 
