@@ -2,7 +2,7 @@
 
 import importlib
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, Optional
 
 import numpy as np
 
@@ -31,6 +31,12 @@ class DType:
         return NotImplemented if found is None else self is found
 
     __hash__ = object.__hash__
+
+    def __or__(self, other: None) -> Any:
+        """For the annotation `weft.f64 | None`."""
+        return Optional[self] if other is None else NotImplemented  # noqa: UP045
+
+    __ror__ = __or__
 
     def __repr__(self) -> str:
         return self.name

@@ -130,13 +130,12 @@ class Kernel(_native.Launcher):
         try:
             declared = _declared_scalar(annotation, self._function.__globals__)
         except Exception as error:
-            if isinstance(error, NameError) and isinstance(found, ArrayType):
-                # It may be imported only for a type checker, and an array knows its own type.
-                declared = None
-            else:
+            if not isinstance(found, ArrayType):
                 raise TypeError(
                     f"kernel '{self._name}': can't use the annotation of '{name}': {error}"
                 ) from None
+            # It may be meant only for a type checker or a reader, and an array knows its own type.
+            declared = None
         if isinstance(found, ArrayType) and declared:
             raise TypeError(f"kernel '{self._name}': argument '{name}' must be a number")
         if isinstance(found, ArrayType) and found.dtype is _dtypes.bool_:
