@@ -191,6 +191,21 @@ def test_atomics(device):
     assert sorted(tickets) == [0, 1, 2, 3]
 
 
+def test_print_says_when_a_u64_wraps(device, capfd):
+    @weft.kernel
+    def show(x):
+        print(x[0], x.load(1, 2))
+
+    note = "(add 2**64 to each negative u64 above)\n"
+    for numbers, expected in [
+        ([1, 2, 3], "1 [2, 3]\n"),
+        ([1, 2, 2**64 - 3], "1 [2, -3]\n" + note),
+        ([2**64 - 1, 2, 3], "-1 [2, 3]\n" + note),
+    ]:
+        show(np.array(numbers, np.uint64), device=device)
+        assert capfd.readouterr().out == expected
+
+
 def test_print_and_assert_on_the_device(device, capfd):
     @weft.kernel
     def inspect(x):

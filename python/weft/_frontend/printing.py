@@ -1,11 +1,16 @@
 """Python's `print`, on the device."""
 
+import functools
+import operator
 from collections.abc import Iterable, Iterator
 
-from .._dtypes import i32, i64
+from .._dtypes import i32, i64, u64
+from .branches import branch, truth
 from .builder import get_builder, quote
 from .tile import Tile
 from .value import Value, cast
+
+_WRAPPED = "(add 2**64 to each negative u64 above)"
 
 
 def _flatten(items: Iterable[object]) -> Iterator[object]:
@@ -20,6 +25,13 @@ def _as_signed(value: Value) -> Value:
     """The IR prints every integer as a signed one."""
     dtype = value.type.dtype
     return cast(value, i32 if dtype.bits < 32 else i64) if dtype.kind == "unsigned" else value
+
+
+def _note_wrapping(tiles: Iterable[Tile]) -> None:
+    """No signed type holds every u64."""
+    if signs := [(tile.to(i64) < 0).max() for tile in tiles if tile.dtype is u64]:
+        has_wrapped = truth(functools.reduce(operator.or_, signs))
+        branch(has_wrapped, lambda: print_on_device(_WRAPPED), lambda: None)
 
 
 def print_on_device(*items: object, **options: object) -> None:
@@ -40,3 +52,4 @@ def print_on_device(*items: object, **options: object) -> None:
             types = ", ".join(value.type.mlir for value in values)
             operation += f", {', '.join(value.name for value in values)} : {types}"
         get_builder().add(operation)
+    _note_wrapping(item for item in _flatten(items) if isinstance(item, Tile))
