@@ -69,7 +69,8 @@ def annotated(annotation):
 def test_annotations_are_honoured_or_refused():
     out = np.zeros(1)
     optional, noted = typing.Optional["weft.f64"], typing.Annotated[np.float64, "metres"]
-    for annotation in (weft.f64, np.float64 | None, "np.float64 | None", optional, noted):
+    joined = (np.float64 | None, "np.float64 | None", weft.f64 | None, "None | weft.f64")
+    for annotation in (weft.f64, *joined, optional, noted):
         annotated(annotation)(out, 0.1, device="cpu")
         assert out[0] == 0.1
     annotated(int | float)(out, 0.5, device="cpu")
@@ -77,6 +78,51 @@ def test_annotations_are_honoured_or_refused():
     for annotation in (np.float64 | int, np.floating, "numpy.float64"):
         with pytest.raises(TypeError, match="annotation of 'x'"):
             annotated(annotation)(out, 1, device="cpu")
+
+
+@pytest.mark.parametrize("annotation", ["Unknown", "weft.Array[weft.f64]", "the result"])
+def test_an_array_needs_no_annotation_resolved(annotation):
+    def fill(out: annotation):
+        out[0] = 2.0
+
+    weft.kernel(fill)(out := np.zeros(1), device="cpu")
+    assert out[0] == 2
+
+
+def test_lists_and_iterators_give_what_python_does():
+    table = np.arange(9).reshape(3, 3)
+
+    def joins(n):
+        return n + sum(sorted(SHAPE) + SHAPE + [5]) + len(SHAPE + sorted(SHAPE))
+
+    def picks_rows(n):
+        return n + table[[0, 2]].sum() + table[[i + 1 for i in range(2)]].sum()
+
+    def takes_first(n):
+        return next(iter((n, 1))) + next(s for s in SHAPE if s > 2) + next(iter(()), 10)
+
+    def pairs(n):
+        items = iter((1, 2, 3, 4))
+        return n + sum(a * b for a, b in zip(items, items, strict=True))
+
+    def steps(n):
+        items = reversed(SHAPE)
+        return n + next(items) * next(items)
+
+    for f in (joins, picks_rows, takes_first):
+        assert run(f, 4) == f(4)
+    for f, message in ((pairs, "'iter' works only"), (steps, "'next' works only")):
+        with pytest.raises(weft.CompileError, match=message):
+            run(f)
+
+
+def test_a_list_of_rows_is_no_element():
+    @weft.kernel
+    def clear(x):
+        x[[0, 1]] = 0.0
+
+    with pytest.raises(weft.CompileError, match=r"found \[0, 1\]"):
+        clear(np.ones((2, 2)), device="cpu")
 
 
 def test_numpy_spellings_of_axes(device):

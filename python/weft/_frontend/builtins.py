@@ -14,8 +14,19 @@ from .loops import Range
 from .tile import Tile, as_operand, as_value
 from .value import Value
 
+
+def _are_sequences(a: object, b: object) -> bool:
+    """A list from outside a kernel counts as a tuple."""
+    return isinstance(a, tuple | list) and isinstance(b, tuple | list)
+
+
+def _add(a: Any, b: Any) -> Any:
+    is_mixed = _are_sequences(a, b) and isinstance(a, list) != isinstance(b, list)
+    return tuple(a) + tuple(b) if is_mixed else a + b
+
+
 BINARY_OPERATORS: dict[type[ast.operator], Callable[[Any, Any], Any]] = {
-    ast.Add: operator.add,
+    ast.Add: _add,
     ast.BitAnd: operator.and_,
     ast.BitOr: operator.or_,
     ast.BitXor: operator.xor,
@@ -61,16 +72,14 @@ def _any(items: Any) -> Any:
 
 
 def _equal(a: Any, b: Any) -> Any:
-    """Tuples compare item by item, so that shapes do. A list from outside counts as one."""
-    if isinstance(a, tuple | list) and isinstance(b, tuple | list):
+    """Tuples compare item by item, so that shapes do."""
+    if _are_sequences(a, b):
         return len(a) == len(b) and _all(map(_equal, a, b))
     return a == b
 
 
 def _differs(a: Any, b: Any) -> Any:
-    if isinstance(a, tuple | list) and isinstance(b, tuple | list):
-        return _not(_equal(a, b))
-    return a != b
+    return _not(_equal(a, b)) if _are_sequences(a, b) else a != b
 
 
 def _is(a: object, b: object) -> bool:

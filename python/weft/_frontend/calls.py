@@ -95,6 +95,9 @@ class Frame(Executor):
             return self.call(function.func, (*function.args, *args), function.keywords | kwargs)
         if function is print:
             return print_on_device(*args, **kwargs)
+        if function is iter:
+            # As a tuple it would start again, and zip(it, it) would pair each item with itself.
+            raise TypeError("a kernel's 'iter' works only in next(iter(...)); use a tuple")
         if not _is_run_time([*args, *kwargs.values()]):
             return state.freeze(state.call_in_python(function, args, kwargs))
 

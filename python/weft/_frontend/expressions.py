@@ -78,6 +78,11 @@ class Evaluator(abc.ABC):
                 items.append(self.evaluate(node))
         return tuple(items)
 
+    def evaluate_key(self, node: ast.expr) -> Any:
+        """`a[[0, 1]]` keeps its list, so that it doesn't mean `a[0, 1]`."""
+        key = self.evaluate(node)
+        return list(key) if isinstance(node, ast.List | ast.ListComp) else key
+
     def _evaluate(self, node: ast.expr) -> Any:
         match node:
             case ast.Constant(value):
@@ -89,7 +94,7 @@ class Evaluator(abc.ABC):
             case ast.Attribute(owner, name):
                 return getattr(self.evaluate(owner), name)
             case ast.Subscript(owner, key):
-                return self.evaluate(owner)[self.evaluate(key)]
+                return self.evaluate(owner)[self.evaluate_key(key)]
             case ast.Slice(lower, upper, step):
                 return slice(*(part and self.evaluate(part) for part in (lower, upper, step)))
             case ast.Tuple(items) | ast.List(items):
@@ -110,7 +115,10 @@ class Evaluator(abc.ABC):
                 result = branch(condition, lambda: self.evaluate(a), lambda: self.evaluate(b))
                 return require_defined(result, "the result")
             case ast.Call(function, args, keywords):
-                callee, values = self.evaluate(function), self.evaluate_all(args)
+                callee = self.evaluate(function)
+                if callee is next and args and not keywords:
+                    return next(self._fresh_iterator(args[0]), *self.evaluate_all(args[1:]))
+                values = self.evaluate_all(args)
                 return self.call(callee, values, self._evaluate_keywords(keywords))
             case ast.Lambda():
                 return self.make_closure(node)
@@ -156,6 +164,15 @@ class Evaluator(abc.ABC):
             lambda: False,
         )
 
+    def _fresh_iterator(self, node: ast.expr) -> Any:
+        """The argument of `next`. No variable holds it, so nothing can see that it has moved."""
+        match node:
+            case ast.GeneratorExp():
+                return iter(self.evaluate(node))
+            case ast.Call(ast.Name() as function, [items], []) if self.evaluate(function) is iter:
+                return iter(self.evaluate(items))
+        raise TypeError("a kernel's 'next' works only as next(iter(...)) or next(x for x in ...)")
+
     def _evaluate_keywords(self, keywords: Sequence[ast.keyword]) -> dict[str, Any]:
         values: dict[str, Any] = {}
         for keyword in keywords:
@@ -189,7 +206,7 @@ class Evaluator(abc.ABC):
                 case ast.Tuple(targets) | ast.List(targets):
                     self._unpack(targets, tuple(value))
                 case ast.Subscript(owner, key):
-                    self.evaluate_array(owner)[self.evaluate(key)] = value
+                    self.evaluate_array(owner)[self.evaluate_key(key)] = value
                 case _:
                     raise ValueError(f"a kernel can't assign to {ast.unparse(target)}")
 

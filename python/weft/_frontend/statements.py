@@ -85,7 +85,7 @@ class Executor(Evaluator):
                 if expression:
                     self.assign(target, self.evaluate(expression))
             case ast.AugAssign(ast.Subscript(owner, subscript), operator, operand):
-                array, key = self.evaluate_array(owner), self.evaluate(subscript)
+                array, key = self.evaluate_array(owner), self.evaluate_key(subscript)
                 array[key] = self.apply(array[key], operator, operand, accumulates=True)
             case ast.AugAssign(target, operator, operand):
                 result = self.apply(self.evaluate(target), operator, operand, accumulates=True)
