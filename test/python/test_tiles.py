@@ -191,19 +191,13 @@ def test_atomics(device):
     assert sorted(tickets) == [0, 1, 2, 3]
 
 
-def test_print_says_when_a_u64_wraps(device, capfd):
+def test_print_keeps_each_value_signed_or_unsigned(device, capfd):
     @weft.kernel
     def show(x):
-        print(x[0], x.load(1, 2))
+        print(x[0], x[0].to(weft.i64), x.load(0, 2).to(weft.u8), x[0].to(weft.u4))
 
-    note = "(add 2**64 to each negative u64 above)\n"
-    for numbers, expected in [
-        ([1, 2, 3], "1 [2, 3]\n"),
-        ([1, 2, 2**64 - 3], "1 [2, -3]\n" + note),
-        ([2**64 - 1, 2, 3], "-1 [2, 3]\n" + note),
-    ]:
-        show(np.array(numbers, np.uint64), device=device)
-        assert capfd.readouterr().out == expected
+    show(np.array([2**64 - 1, 2], np.uint64), device=device)
+    assert capfd.readouterr().out == f"{2**64 - 1} -1 [255, 2] 15\n"
 
 
 def test_print_and_assert_on_the_device(device, capfd):

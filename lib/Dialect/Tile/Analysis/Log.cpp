@@ -32,9 +32,15 @@ LogSite getLogSite(Operation *op) {
   }
   auto print = cast<PrintOp>(op);
   LogSite site{.text = print.getLabel().str()};
-  for (Type type : print.getValues().getTypes())
+  auto marks = op->getAttrOfType<DenseI32ArrayAttr>(KernelOp::kUnsignedAttr);
+  for (auto [position, type] : llvm::enumerate(print.getValues().getTypes())) {
+    bool isUnsigned =
+        marks &&
+        llvm::is_contained(marks.asArrayRef(), static_cast<int32_t>(position));
     site.values.push_back(
-        {toElementType(getElementTypeOrSelf(type)), getShapeOf(type).vec()});
+        {toElementType(getElementTypeOrSelf(type), isUnsigned),
+         getShapeOf(type).vec()});
+  }
   return site;
 }
 

@@ -7,6 +7,7 @@
 #include "weft/Dialect/Tile/IR/ScheduledOps.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/StringSwitch.h"
 
 using namespace mlir;
@@ -53,6 +54,15 @@ static LogicalResult report(Location loc, NamedAttribute attribute,
   return emitError(loc) << attribute.getName() << " is " << verdict.expected;
 }
 
+static bool marksIntegers(Operation *op, Attribute value) {
+  auto positions = dyn_cast<DenseI32ArrayAttr>(value);
+  return isa<PrintOp>(op) && positions &&
+         llvm::all_of(positions.asArrayRef(), [&](unsigned position) {
+           return position < op->getNumOperands() &&
+                  getElementTypeOrSelf(op->getOperand(position)).isInteger();
+         });
+}
+
 LogicalResult TileDialect::verifyOperationAttribute(Operation *op,
                                                     NamedAttribute attribute) {
   Attribute value = attribute.getValue();
@@ -63,6 +73,10 @@ LogicalResult TileDialect::verifyOperationAttribute(Operation *op,
           .Case("tile.target", {isa<ModuleOp>(op), "a description on a module"})
           .Cases({kGuardAttr, kDescriptionAttr, kVariantOfAttr, kClusterAttr},
                  {onKernel && isa<StringAttr>(value), "a string on a kernel"})
+          .Case(
+              KernelOp::kUnsignedAttr,
+              {marksIntegers(op, value),
+               "an array<i32> of the positions of integers, on a 'tile.print'"})
           .Cases(
               {kStartsEarlyAttr, kResidentsEstimatedAttr, kReusesBuffersAttr},
               {onKernel, "a mark on a kernel"})

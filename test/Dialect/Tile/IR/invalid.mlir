@@ -47,6 +47,13 @@ tile.kernel @f(%x: memref<4xf32>) {
 
 // -----
 
+tile.kernel @f(%x: f32) {
+  // expected-error @+1 {{the positions of integers}}
+  tile.print "x", %x : f32 {tile.unsigned = array<i32: 0>}
+}
+
+// -----
+
 tile.kernel @f(%x: memref<4xf32>, %more: i1) {
   // expected-error @+1 {{makes a memref}}
   scf.while (%y = %x) : (memref<4xf32>) -> () {
