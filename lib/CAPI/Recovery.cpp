@@ -54,7 +54,7 @@ Status runRecovering(const std::function<void()> &work) {
     fatalReason = &reason;
     work();
   };
-  if (CrashRecoveryContext().RunSafelyOnThread(run, kStackBytes))
+  if (CrashRecoveryContext().RunSafelyOnThread(run, getStackBytes()))
     return {};
   return makeError("internal error in Weft's compiler: ", reason);
 }

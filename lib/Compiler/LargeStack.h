@@ -6,14 +6,24 @@
 
 #include "llvm/Support/thread.h"
 
+#include <algorithm>
+
+#include <sys/resource.h>
+
 namespace weft {
 
-/// Only used pages cost memory.
-inline constexpr unsigned kStackBytes = 256 << 20;
+/// Only used pages cost memory, but all count towards a limit on addresses.
+inline unsigned getStackBytes() {
+  constexpr rlim_t kMiB = 1 << 20;
+  rlimit addresses{RLIM_INFINITY, RLIM_INFINITY};
+  getrlimit(RLIMIT_AS, &addresses);
+  return std::clamp(addresses.rlim_cur / 32 / kMiB, rlim_t{8}, rlim_t{256}) *
+         kMiB;
+}
 
 inline int runOnLargeStack(int (*tool)(int, char **), int argc, char **argv) {
   int status = 1;
-  llvm::thread(std::optional(kStackBytes), [&] {
+  llvm::thread(std::optional(getStackBytes()), [&] {
     status = tool(argc, argv);
   }).join();
   return status;

@@ -250,6 +250,7 @@ private:
     double bound = getBound(expected, array.type);
     ++summary.elementsChecked;
     summary.elementsUnbounded += std::isinf(bound);
+    summary.elementsNaN += array.type.format && std::isnan(expected.real.value);
     if (allows(expected, found, array.type))
       return;
     addMismatch(argument, index, [&] {

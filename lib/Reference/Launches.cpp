@@ -34,19 +34,24 @@ public:
   Status run(const Launches::Step &step, bool isLast, const WalkTiles &walk) {
     std::vector<CallArgument> call;
     bindings = step.bindings;
-    slots.clear();
+    const std::vector<Argument> &declared = step.kernel.signature.arguments;
     bool writesHeld = false;
     for (size_t i = 0; i < bindings.size(); ++i) {
-      const Argument &declared = step.kernel.signature.arguments[i];
-      call.push_back(bind(bindings[i], declared.type));
-      if (declared.isArray && (bindings[i].kind == Binding::Kind::Temporary ||
-                               (declared.written && !isLast)))
-        hold(bindings[i], std::get<Array>(call.back()));
+      call.push_back(bind(bindings[i], declared[i].type));
+      writesHeld |= declared[i].written &&
+                    (!isLast || bindings[i].kind == Binding::Kind::Temporary ||
+                     held.contains({bindings[i].kind, bindings[i].number}));
     }
-    for (size_t i = 0; i < bindings.size(); ++i) {
-      auto found = held.find({bindings[i].kind, bindings[i].number});
+    // The caller's memory can't tell apart tiles that its walk didn't run.
+    for (size_t i = 0; i < bindings.size(); ++i)
+      if (declared[i].isArray &&
+          (bindings[i].kind == Binding::Kind::Temporary ||
+           (declared[i].written && writesHeld)))
+        hold(bindings[i], std::get<Array>(call[i]));
+    slots.clear();
+    for (const Binding &binding : bindings) {
+      auto found = held.find({binding.kind, binding.number});
       slots.push_back(found == held.end() ? nullptr : &found->second);
-      writesHeld |= slots[i] && step.kernel.signature.arguments[i].written;
     }
     Status status = interpret(step.kernel, call, *this, rules,
                               isLast && !writesHeld ? walk : walkAll);

@@ -41,6 +41,8 @@ struct CheckSummary {
   /// Those of the checked elements for which any value is right, as after a
   /// possible overflow.
   int64_t elementsUnbounded = 0;
+  /// Those that should be NaN, which shows little of how they were computed.
+  int64_t elementsNaN = 0;
 };
 
 /// A portable kernel, ready to interpret. It refers to no MLIR object, copies

@@ -18,6 +18,20 @@
 #include <unistd.h>
 
 namespace weft {
+
+/// Unlike `canonical`, it also follows a link to a file that is yet to be made.
+inline std::filesystem::path followLinks(std::filesystem::path path) {
+  constexpr int kMaxLinks = 40;
+  for (int count = 0; count < kMaxLinks; ++count) {
+    std::error_code noLink;
+    std::filesystem::path next = std::filesystem::read_symlink(path, noLink);
+    if (noLink)
+      break;
+    path = path.parent_path() / next;
+  }
+  return path;
+}
+
 namespace detail {
 
 inline std::error_code lastSystemError() {
@@ -79,19 +93,6 @@ inline std::error_code replaceFile(const std::filesystem::path &target,
   return problem;
 }
 
-/// Unlike `canonical`, it also follows a link to a file that is yet to be made.
-inline std::filesystem::path followLinks(std::filesystem::path path) {
-  constexpr int kMaxLinks = 40;
-  for (int count = 0; count < kMaxLinks; ++count) {
-    std::error_code noLink;
-    std::filesystem::path next = std::filesystem::read_symlink(path, noLink);
-    if (noLink)
-      break;
-    path = path.parent_path() / next;
-  }
-  return path;
-}
-
 inline std::error_code writeFile(const std::string &path,
                                  std::string_view bytes) {
   std::filesystem::path target = followLinks(path);
@@ -99,6 +100,13 @@ inline std::error_code writeFile(const std::string &path,
   if (::stat(path.c_str(), &old) != 0)
     return errno == ENOENT ? replaceFile(target, nullptr, bytes)
                            : lastSystemError();
+  // Replacing a file that one of these is redirected to would lose the rest of
+  // it.
+  for (std::FILE *stream : {stdout, stderr})
+    if (struct stat open = {}; ::fstat(::fileno(stream), &open) == 0 &&
+                               open.st_dev == old.st_dev &&
+                               open.st_ino == old.st_ino)
+      return writeAndFlush(stream, bytes);
   // A link in /proc may lead to a file that has no name.
   if (std::error_code ignored;
       S_ISREG(old.st_mode) &&
@@ -123,6 +131,13 @@ inline Status writeFileAtomically(const std::string &path,
   return makeError("cannot write ",
                    toStdout ? "standard output" : "'" + path + "'", ": ",
                    problem.message());
+}
+
+/// Reports what `std::cout` or `stdout` failed to write.
+inline Status flushStandardOutput() {
+  if (std::fflush(stdout) == 0 && std::ferror(stdout) == 0)
+    return {};
+  return makeError("cannot write standard output");
 }
 
 } // namespace weft

@@ -91,3 +91,27 @@ def test_refusals(program, shapes, message):
     result = subprocess.run(words, input=KERNELS + program, capture_output=True, text=True)
     assert result.returncode == 1
     assert message in result.stderr
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_tickets_in_any_order_pass_the_check(target, monkeypatch):
+    """The second launch overwrites what the first wrote."""
+    monkeypatch.setenv("LP_NUM_THREADS", "4")
+    text = """
+    !vector = memref<?xi32>
+    tile.kernel @take(%tickets: !vector, %count: memref<1xi32>) {
+      %c0 = arith.constant 0 : index
+      %one = arith.constant 1 : i32
+      %size = memref.dim %tickets, %c0 : !vector
+      scf.forall (%i) in (%size) {
+        %ticket = tile.atomic addi %one, %count[%c0] : i32, memref<1xi32>[index] -> i32
+        tile.store %ticket, %tickets[%i] : i32, !vector
+      }
+    }
+    tile.program @twice(%tickets: !vector, %first: memref<1xi32>, %second: memref<1xi32>) {
+      tile.launch @take(%tickets, %first) : !vector, memref<1xi32>
+      tile.launch @take(%tickets, %second) : !vector, memref<1xi32>
+    }"""
+    counts = [Out(np.int32([0])) for _ in range(2)]
+    tickets, *_ = run(text, target, Out(poisoned((20_000,), "i32")), *counts).outputs
+    assert_equal(np.sort(tickets), np.arange(20_000))

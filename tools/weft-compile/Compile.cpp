@@ -6,6 +6,7 @@
 #include "weft/Compiler/Compiler.h"
 
 #include "llvm/Support/CommandLine.h"
+#include "llvm/Support/FileSystem.h"
 #include "llvm/Support/WithColor.h"
 
 namespace cl = llvm::cl;
@@ -63,6 +64,9 @@ static int compileFile(int argc, char **argv) {
     return 1;
   if (flags.output.empty() && !flags.report)
     return fail("name the output with -o, or ask for a --report");
+  if (llvm::sys::fs::is_regular_file(flags.input) &&
+      llvm::sys::fs::equivalent(flags.input, flags.output))
+    return fail("the output would replace the source, '" + flags.input + "'");
   auto file = readInput(flags.input);
   if (!file)
     return fail(file.error().message);

@@ -9,6 +9,7 @@
 #include "mlir/Bytecode/BytecodeReader.h"
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
 #include "mlir/Transforms/Passes.h"
+#include "llvm/Support/CommandLine.h"
 #include "llvm/Support/InitLLVM.h"
 #include "llvm/Support/Signals.h"
 #include "llvm/Support/WithColor.h"
@@ -30,6 +31,8 @@ static int runPasses(int argc, char **argv) {
   mlir::registerCSE();
   mlir::registerLoopInvariantCodeMotion();
   mlir::registerStripDebugInfo();
+  llvm::cl::AddExtraVersionPrinter(
+      [](llvm::raw_ostream &out) { out << "weft-opt " WEFT_VERSION "\n"; });
   auto [input, output] = mlir::registerAndParseCLIOptions(
       argc, argv, "Runs Weft's passes on MLIR\n", registry);
   auto config = mlir::MlirOptMainConfig::createFromCLOptions();

@@ -7,6 +7,7 @@
 #include "Runtime/Timing.h"
 #include "Runtime/Vulkan/Statistics.h"
 #include "Runtime/Vulkan/VulkanDevice.h"
+#include "Support/OutputFile.h"
 
 #include <algorithm>
 #include <iostream>
@@ -186,6 +187,8 @@ int main(int argc, char **argv) {
   } catch (const std::bad_alloc &) {
     status = makeError(kOutOfMemory, "the host can't hold the arrays");
   }
+  if (status)
+    status = flushStandardOutput();
   if (!status)
     std::cerr << "error: " << status.error().message << '\n';
   return status ? 0 : 1;

@@ -112,7 +112,8 @@ bool isSameFile(const fs::path &a, const fs::path &b) {
   if (fs::exists(a, ignored))
     return fs::is_regular_file(a, ignored) && fs::equivalent(a, b, ignored);
   auto resolve = [&](const fs::path &path) {
-    return fs::weakly_canonical(fs::absolute(path, ignored), ignored);
+    return fs::weakly_canonical(fs::absolute(followLinks(path), ignored),
+                                ignored);
   };
   return resolve(a) == resolve(b);
 }
@@ -122,12 +123,14 @@ Status checkWritable(const fs::path &path) {
   std::error_code problem;
   fs::file_status status = fs::status(path, problem);
   fs::path folder =
-      fs::weakly_canonical(fs::absolute(path, problem), problem).parent_path();
+      fs::weakly_canonical(fs::absolute(followLinks(path), problem), problem)
+          .parent_path();
   if (fs::is_directory(status))
     problem = std::make_error_code(std::errc::is_a_directory);
   else if (!problem &&
-           access(fs::is_other(status) ? path.c_str() : (folder / ".").c_str(),
-                  W_OK) != 0)
+           ((fs::exists(status) && access(path.c_str(), W_OK) != 0) ||
+            (!fs::is_other(status) &&
+             access((folder / ".").c_str(), W_OK) != 0)))
     problem = std::error_code(errno, std::generic_category());
   if (problem)
     return makeError("can't be saved to '", path.string(),

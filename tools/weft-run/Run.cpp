@@ -7,6 +7,7 @@
 #include "DeviceRun.h"
 #include "Input.h"
 #include "Runtime/Timing.h"
+#include "Support/OutputFile.h"
 
 #include <algorithm>
 #include <chrono>
@@ -115,6 +116,10 @@ private:
     if (!summary)
       return summary.error();
     std::cout << summary->str() << '\n';
+    if (summary->elementsNaN != 0)
+      std::cout
+          << summary->elementsNaN
+          << " of them should be NaN; note that an out: array starts as NaN\n";
     return {};
   }
 
@@ -205,6 +210,8 @@ static int runAndReport(int argc, char **argv) {
   } catch (const std::bad_alloc &) {
     status = makeError(runtime::kOutOfMemory, "the host can't hold the arrays");
   }
+  if (status)
+    status = flushStandardOutput();
   if (!status && !status.error().message.empty())
     std::cerr << "error: " << status.error().message << '\n';
   return status ? 0 : 1;

@@ -39,7 +39,8 @@ private:
 } // namespace
 
 static bool takeNodes(const Expr &expression, int &budget) {
-  return --budget >= 0 &&
+  --budget;
+  return budget >= 0 &&
          llvm::all_of(expression.getOperands(), [&](const Expr &operand) {
            return takeNodes(operand, budget);
          });
@@ -168,7 +169,8 @@ Magnitudes::Bound Magnitudes::ofBinary(Operation *op, Value left, Value right) {
     return max(*a, *b);
   // A limit that the host knows counts only if it is negative.
   if (isa<arith::MinSIOp>(op))
-    for (auto [limit, other] : {std::pair(left, *b), std::pair(right, *a)})
+    for (const auto &[limit, other] :
+         {std::pair(left, *b), std::pair(right, *a)})
       if (std::optional<Expr> exact = tryHostExpr(limit);
           exact && !holdsHash(limit))
         return max(other, 0 - *exact);

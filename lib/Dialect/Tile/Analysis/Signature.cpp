@@ -206,13 +206,14 @@ FailureOr<Expr> getHostExpr(OpFoldResult value, Operation *user,
   HostTranslator translator;
   if (std::optional<Expr> result = translator.translate(cast<Value>(value)))
     return *result;
-  return LogicalResult(
-      (emitError(user->getLoc())
-       << role
-       << " must follow from extents and scalar arguments by a short run of "
-          "integer arithmetic, so that the host can compute it")
-          .attachNote(translator.obstacle.getLoc())
-      << "the host can't compute this");
+  return LogicalResult((emitError(user->getLoc())
+                        << role
+                        << " must follow from extents and scalar arguments by "
+                           "integer arithmetic of at most "
+                        << Expr::kMaxDepth
+                        << " ops and operands, so that the host can compute it")
+                           .attachNote(translator.obstacle.getLoc())
+                       << "the host can't compute this");
 }
 
 std::optional<Expr> tryHostExpr(OpFoldResult value) {
