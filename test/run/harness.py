@@ -1,5 +1,6 @@
 """Runs kernels through the command-line tools, on NumPy arrays."""
 
+import os
 import re
 import subprocess
 import tempfile
@@ -9,6 +10,7 @@ from pathlib import Path
 import ml_dtypes
 import numpy as np
 import pytest
+from differential.runner import ENVIRONMENT
 
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
 DTYPES = {
@@ -44,7 +46,13 @@ TARGETS = [*NVIDIA_TARGETS, MALI]
 
 def call(*words):
     # The limit is for hangs: lavapipe takes minutes over the largest products.
-    result = subprocess.run(list(map(str, words)), capture_output=True, text=True, timeout=1200)
+    result = subprocess.run(
+        list(map(str, words)),
+        capture_output=True,
+        text=True,
+        timeout=1200,
+        env=ENVIRONMENT | os.environ,
+    )
     assert result.returncode == 0, result.stderr
     return result.stdout + result.stderr
 
