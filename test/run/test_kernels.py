@@ -396,3 +396,28 @@ def test_two_conversions_round_twice(target, convert):
     }}"""
     x = np.array(2**24 + 2**16 + 1, np.int32)
     assert run(text, target, x, Out(poisoned((), "bf16"))).outputs[0] == 2**24
+
+
+@every_target
+@pytest.mark.parametrize("type_", ["f16", "bf16", "f32"])
+def test_special_values_beside_a_constant_zero(target, type_):
+    tile, rows = f"tensor<1024x{type_}>", f"memref<3x1024x{type_}>"
+    ops = ["arith.mulf %t, %zero", "math.fma %zero, %t, %zero", "arith.divf %t, %zero"]
+    stores = "".join(
+        f"""%r{n} = {op} : {tile}
+        %row{n} = arith.constant {n} : index
+        tile.store %r{n}, %y[%row{n}, %c0] : {tile}, {rows}
+        """
+        for n, op in enumerate(ops)
+    )
+    text = f"""tile.kernel @k(%x: memref<1024x{type_}>, %y: {rows}) {{
+      %c0 = arith.constant 0 : index
+      %zero = arith.constant dense<0.0> : {tile}
+      %t = tile.load %x[%c0] : memref<1024x{type_}> -> {tile}
+      {stores}
+    }}"""
+    y = poisoned((3, 1024), type_)
+    x = np.resize([np.nan, np.inf, 2, -2], 1024).astype(y.dtype)
+    product, quotient = [np.nan, np.nan, 0, 0], [np.nan, np.inf, np.inf, -np.inf]
+    result = run(text, target, x, Out(y)).outputs[0].astype(np.float32)
+    np.testing.assert_array_equal(result, np.tile([product, product, quotient], 256))

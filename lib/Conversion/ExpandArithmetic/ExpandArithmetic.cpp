@@ -1,5 +1,6 @@
 #include "Conversion/ExpandArithmetic/ExpandArithmetic.h"
 #include "Conversion/ExpandArithmetic/FoldArithmetic.h"
+#include "Conversion/ExpandArithmetic/OpaqueZeros.h"
 #include "Conversion/ExpandArithmetic/Patterns.h"
 
 #include "mlir/Dialect/Arith/Transforms/Passes.h"
@@ -105,6 +106,8 @@ static LogicalResult expandArithmetic(KernelOp kernel) {
     return kernel.emitOpError("has arithmetic whose expansion doesn't end");
   expansion::replaceNarrowTypes(kernel);
   expansion::guardDivisors(kernel);
+  if (!target->isCuda())
+    expansion::hideZeros(kernel);
   return success();
 }
 

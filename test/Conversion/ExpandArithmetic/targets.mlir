@@ -79,3 +79,16 @@ tile.kernel @extended_word(%out: memref<?xi64>, %i: index, %x: i32) {
   %words = vector.bitcast %one : vector<1xi64> to vector<2xi32>
   tile.write %words, %out[%i : index] : vector<2xi32>, memref<?xi64>
 }
+
+// CHECK-LABEL: @zero_factor
+// CUDA-NOT:    arith.select
+// VULKAN:      tile.block_id 2
+// VULKAN:      %[[ZERO:.*]] = arith.select
+// VULKAN-NEXT: arith.mulf %{{.*}}, %[[ZERO]]
+// CHECK:       tile.write
+tile.kernel @zero_factor(%out: memref<?xf32>, %i: index, %x: f32) {
+  %zero = arith.constant 0.0 : f32
+  %product = arith.mulf %x, %zero : f32
+  %bits = arith.bitcast %product : f32 to i32
+  tile.write %bits, %out[%i : index] : i32, memref<?xf32>
+}
