@@ -37,6 +37,25 @@ def recent_vulkan():
     return Path(prefix) if prefix else None
 
 
+def validated_lavapipe():
+    """The environment for the recent lavapipe under the validation layer; empty without them."""
+    prefix = recent_vulkan()
+    if not prefix:
+        return {}
+    (driver,) = prefix.glob("share/vulkan/icd.d/lvp*.json")
+    return {
+        # The only width at which lavapipe's cooperative matrices work.
+        "LP_NATIVE_VECTOR_WIDTH": "256",
+        "VK_DRIVER_FILES": str(driver),
+        "VK_LAYER_PATH": str(prefix / "share/vulkan/explicit_layer.d"),
+        "VK_INSTANCE_LAYERS": "VK_LAYER_KHRONOS_validation",
+        "VK_KHRONOS_VALIDATION_VALIDATE_SYNC": "true",
+        "VK_KHRONOS_VALIDATION_SYNCVAL_SHADER_ACCESSES_HEURISTIC": "true",
+        # The layer would skip shaders that an earlier run saw, and report a missing cache.
+        "VK_KHRONOS_VALIDATION_CHECK_SHADERS_CACHING": "false",
+    }
+
+
 def record_of_passing(*inputs):
     """A file in the user's cache, which a slow test makes once it has passed on these bytes."""
     folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "weft" / "passed"

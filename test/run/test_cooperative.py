@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from harness import Out, assert_equal, call, compile_to, run, small_integers
-from mali_tools import recent_vulkan
+from mali_tools import recent_vulkan, validated_lavapipe
 from matmul_kernels import Matmul
 
 pytestmark = pytest.mark.vulkan
@@ -12,16 +12,11 @@ pytestmark = pytest.mark.vulkan
 @pytest.fixture
 def target(monkeypatch):
     """The device's description of itself. Whatever the validation layer says fails the test."""
-    if prefix := recent_vulkan():
-        (driver,) = prefix.glob("share/vulkan/icd.d/lvp*.json")
-        monkeypatch.setenv("VK_DRIVER_FILES", str(driver))
-        monkeypatch.setenv("VK_LAYER_PATH", str(prefix / "share/vulkan/explicit_layer.d"))
-        monkeypatch.setenv("VK_INSTANCE_LAYERS", "VK_LAYER_KHRONOS_validation")
-        # The only width at which lavapipe's matrices work.
-        monkeypatch.setenv("LP_NATIVE_VECTOR_WIDTH", "256")
+    for name, value in validated_lavapipe().items():
+        monkeypatch.setenv(name, value)
     text = call("weft-profile", "--device", "vulkan")
     if "cooperative_matrices=" not in text:
-        assert not prefix, text
+        assert not recent_vulkan(), text
         pytest.skip("needs a device with cooperative matrices")
     return text.split("target ")[1].split()[0]
 

@@ -7,28 +7,22 @@ from pathlib import Path
 
 import pytest
 from harness import EXAMPLES, place
+from mali_tools import recent_vulkan, validated_lavapipe
 from test_log import PRODUCT
 
 pytestmark = pytest.mark.vulkan
 
 
 @pytest.fixture
-def validate():
+def validate(tmp_path):
     """Runs a command on a recent lavapipe, whose subgroups of 8 have cooperative matrices."""
-    prefix = os.environ.get("WEFT_RECENT_VULKAN")
-    if not prefix:
+    if not recent_vulkan():
         pytest.skip("WEFT_RECENT_VULKAN names no folder with the validation layer")
-    driver = f"{prefix}/share/vulkan/icd.d/lvp_icd.x86_64.json"
-    settings = {
-        "LD_LIBRARY_PATH": f"{prefix}/lib",
-        "LP_NATIVE_VECTOR_WIDTH": "256",
-        "VK_DRIVER_FILES": driver,
-        "VK_ICD_FILENAMES": driver,
-        "VK_LAYER_PATH": f"{prefix}/share/vulkan/explicit_layer.d",
-        "VK_INSTANCE_LAYERS": "VK_LAYER_KHRONOS_validation",
-        "VK_KHRONOS_VALIDATION_VALIDATE_SYNC": "true",
-        "VK_KHRONOS_VALIDATION_SYNCVAL_SHADER_ACCESSES_HEURISTIC": "true",
+    settings = validated_lavapipe() | {
+        "LD_LIBRARY_PATH": str(recent_vulkan() / "lib"),
         "VK_KHRONOS_VALIDATION_REPORT_FLAGS": "error,warn,info",
+        # As on a new machine.
+        "XDG_CACHE_HOME": str(tmp_path),
     }
 
     def run(*command):
