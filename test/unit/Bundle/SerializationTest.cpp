@@ -165,14 +165,29 @@ TEST(Serialization, ChecksIndicesAgainstTheSignature) {
   EXPECT_TRUE(failsWith(readWith(ValueParameter{deep, 32}), "limit of 256"));
 }
 
-TEST(Serialization, NamesTheLimitOnVariants) {
+TEST(Serialization, NamesEachLimitOnCounts) {
   Bundle bundle = makeExample();
+  // Repeats the last of `records`, and leaves only one of them.
+  auto expectLimit = [&](auto &records, unsigned most,
+                         const std::string &what) {
+    auto last = records.back();
+    records.assign(most, last);
+    EXPECT_TRUE(succeeds(readBundle(writeBundle(bundle))));
+    records.push_back(last);
+    EXPECT_TRUE(failsWith(readBundle(writeBundle(bundle)),
+                          std::to_string(most + 1) + " " + what +
+                              " are past the limit of " +
+                              std::to_string(most)));
+    records.assign(1, last);
+  };
   std::vector<Variant> &variants = bundle.kernels[0].variants;
-  variants.resize(64, Variant(variants.back()));
-  EXPECT_TRUE(succeeds(readBundle(writeBundle(bundle))));
-  variants.push_back(variants.back());
-  EXPECT_TRUE(failsWith(readBundle(writeBundle(bundle)),
-                        "65 variants are past the limit of 64"));
+  expectLimit(variants, 64, "variants");
+  expectLimit(variants[0].workspaces, 16, "workspaces");
+  expectLimit(variants[0].launches, 64, "launches");
+  std::vector<Parameter> &parameters = getLaunch(bundle).parameters;
+  expectLimit(parameters, 16, "tensor maps");
+  parameters = {BufferParameter{1}};
+  expectLimit(parameters, 512, "parameters");
 }
 
 TEST(Serialization, RefusesWhatNoDeviceCouldRun) {

@@ -261,6 +261,15 @@ TEST_P(Vulkan, KeepsWorkspacesOfQueuesApart) {
     EXPECT_EQ(values[index], 2 * index);
 }
 
+TEST_P(Vulkan, AllocatesNoMoreThanTheDeviceAllows) {
+  const_cast<Abilities &>(static_cast<VulkanDevice &>(*device).getAbilities())
+      .maxAllocationBytes = 1024;
+  auto refused = device->allocate(1025, Memory::Device);
+  ASSERT_TRUE(failsWith(refused, "maxBufferSize of 1024"));
+  EXPECT_TRUE(isOutOfMemory(refused.error()));
+  EXPECT_TRUE(succeeds(device->allocate(1024, Memory::Device)));
+}
+
 TEST_P(Vulkan, LosesNoLaunchWhenMemoryRunsOut) {
   auto &vk =
       const_cast<VulkanDriver &>(static_cast<VulkanDevice &>(*device).vk);
