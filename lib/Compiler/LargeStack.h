@@ -7,6 +7,7 @@
 #include "llvm/Support/thread.h"
 
 #include <algorithm>
+#include <csignal>
 
 #include <sys/resource.h>
 
@@ -24,7 +25,12 @@ inline unsigned getStackBytes() {
 inline int runOnLargeStack(int (*tool)(int, char **), int argc, char **argv) {
   int status = 1;
   llvm::thread(std::optional(getStackBytes()), [&] {
+    // LLVM's crash handler brings its own signal stack, and AddressSanitizer
+    // unmaps whichever one a thread ends with.
+    stack_t signalStack{};
+    sigaltstack(nullptr, &signalStack);
     status = tool(argc, argv);
+    sigaltstack(&signalStack, nullptr);
   }).join();
   return status;
 }
