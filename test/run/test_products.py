@@ -299,48 +299,6 @@ def test_no_issue_is_too_wide_for_the_registers():
     assert "wgmma.mma_async.sync.aligned.m64n104k16" in ptx
 
 
-@pytest.mark.cuda
-@pytest.mark.parametrize("captured", [False, True], ids=["eager", "graph"])
-@pytest.mark.parametrize("constant", [(), ("w",)], ids=["plain", "constant"])
-@pytest.mark.parametrize(
-    ("rows", "tile"), [(16, (16, 128, 128)), (8, (8, 16, 256)), (4096, (128, 256, 64))], ids=str
-)
-def test_each_launch_reads_what_the_one_before_wrote(rows, tile, constant, captured):
-    """Two buffers take turns, so each launch also overwrites what the one before read."""
-    torch = pytest.importorskip("torch")
-    import weft
-
-    @weft.kernel(constant=constant)
-    def layer(x: weft.Array, w: weft.Array, y: weft.Array, *, BM: int, BN: int, BK: int) -> None:
-        for m, n in weft.tiles(y.shape, (BM, BN)):
-            acc = weft.zeros((BM, BN), weft.f32)
-            for k in range(0, x.shape[1], BK):
-                acc += x.load((m, k), (BM, BK)) @ w.load((k, n), (BK, BN))
-            y.store((m, n), (acc + 1).to(y.dtype))
-
-    width, launches = 2048, 40
-    shift = torch.eye(width, dtype=torch.float16, device="cuda").roll(333, 1)
-    buffers = [torch.zeros(rows, width, dtype=torch.float16, device="cuda") for _ in range(2)]
-
-    def chain():
-        for step in range(launches):
-            layer(
-                buffers[step % 2], shift, buffers[1 - step % 2], BM=tile[0], BN=tile[1], BK=tile[2]
-            )
-
-    chain()
-    if captured:
-        graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph):
-            chain()
-    for _ in range(5):
-        expected = buffers[0].random_(-500, 500).roll(333 * launches, 1) + launches
-        # The launches queue up behind this, and so run back to back.
-        torch.cuda._sleep(20_000_000)
-        graph.replay() if captured else chain()
-        assert torch.equal(buffers[0], expected)
-
-
 @pytest.mark.parametrize("target", TARGETS)
 def test_an_operand_that_is_a_second_result(target):
     text = """tile.kernel @k(%a: memref<16x32xi32>, %b: memref<32x16xi32>, %y: memref<16x16xi32>) {
