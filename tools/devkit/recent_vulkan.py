@@ -3,6 +3,7 @@
 Debian 12's are too old for cooperative matrices.
 """
 
+import json
 import shutil
 from pathlib import Path
 
@@ -13,16 +14,24 @@ FOLDER = cache_folder("vulkan", *PACKAGES)
 PREFIX = FOLDER / "prefix"
 
 
+def pin_layer(manifest: Path) -> None:
+    """Names the layer by its whole path. By its bare name the loader would find the system's."""
+    description = json.loads(manifest.read_text())
+    layer = description["layer"]
+    layer["library_path"] = str(PREFIX / "lib" / Path(layer["library_path"]).name)
+    # The file is a hard link into micromamba's cache, which other environments share.
+    manifest.unlink()
+    manifest.write_text(json.dumps(description))
+
+
 def install() -> None:
     def create(folder: Path) -> None:
         # The files name their prefix, which is not where they are first put.
         places = ["--prefix", str(folder / PREFIX.name), "--relocate-prefix", str(PREFIX)]
         channel = ["--override-channels", "--channel", "conda-forge"]
         run("micromamba", "create", "--yes", "--quiet", *places, *channel, *PACKAGES)
-        # By its bare name the loader would find the system's layer.
         for manifest in folder.glob("*/share/vulkan/explicit_layer.d/*.json"):
-            library = "libVkLayer_"
-            manifest.write_text(manifest.read_text().replace(library, f"{PREFIX}/lib/{library}"))
+            pin_layer(manifest)
 
     if FOLDER.exists() or shutil.which("micromamba"):
         fill_once(FOLDER, "a recent lavapipe", create)
