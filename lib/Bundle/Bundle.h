@@ -51,9 +51,8 @@ struct Signature {
   std::string name;
   std::vector<Argument> arguments;
   std::vector<Requirement> requirements;
-  /// What `checkCall` knew of the last call that met many requirements. Not
-  /// part of the file.
-  mutable std::vector<int64_t> lastAccepted = {};
+  /// Of the last call that met the requirements. Not part of the file.
+  mutable uint64_t lastAcceptedForm = 0;
 };
 
 /// The address of an array's first element, or its storage buffer.

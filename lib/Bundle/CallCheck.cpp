@@ -1,9 +1,10 @@
 #include "Bundle/CallCheck.h"
 
+#include "Bundle/CallForm.h"
 #include "Bundle/Overlap.h"
 
 #include <algorithm>
-#include <mutex>
+#include <atomic>
 #include <set>
 
 namespace weft {
@@ -141,36 +142,18 @@ private:
     return {};
   }
 
-  /// All that an expression can read of the arguments.
-  std::vector<int64_t> describeArguments() const {
-    std::vector<int64_t> words{smCount};
-    for (const CallArgument &argument : arguments) {
-      const auto *array = std::get_if<Array>(&argument);
-      words.push_back(static_cast<int64_t>(
-          array ? array->address % 256 : std::get<Scalar>(argument).bits));
-      for (unsigned dim = 0; array && dim < array->rank; ++dim)
-        words.insert(words.end(), {array->shape[dim], array->strides[dim]});
-    }
-    return words;
-  }
-
   Status checkRequirements() const {
+    if (signature.requirements.empty())
+      return {};
     // A model has thousands, and most of its calls are like the one before.
-    constexpr size_t kManyRequirements = 256;
-    static std::mutex mutex;
-    std::vector<int64_t> words;
-    if (signature.requirements.size() >= kManyRequirements) {
-      words = describeArguments();
-      if (std::scoped_lock lock(mutex); signature.lastAccepted == words)
-        return {};
-    }
+    ExprInputs inputs = withForm({arguments, smCount});
+    std::atomic_ref lastAccepted(signature.lastAcceptedForm);
+    if (lastAccepted.load(std::memory_order_relaxed) == inputs.form)
+      return {};
     for (const Requirement &requirement : signature.requirements)
-      if (requirement.condition.evaluate({arguments, smCount}).value_or(0) == 0)
+      if (requirement.condition.evaluate(inputs).value_or(0) == 0)
         return describeBroken(requirement);
-    if (!words.empty()) {
-      std::scoped_lock lock(mutex);
-      signature.lastAccepted = std::move(words);
-    }
+    lastAccepted.store(inputs.form, std::memory_order_relaxed);
     return {};
   }
 

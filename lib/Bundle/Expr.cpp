@@ -12,8 +12,10 @@ namespace weft {
 using Op = Expr::Op;
 using Kind = Expr::Kind;
 
-/// An expression with this many nodes remembers its values, if it has no more
-/// than `kMaxLeaves` different leaves.
+/// An expression with this many nodes remembers its value for a form of call.
+constexpr unsigned kShortNodes = 4;
+/// One with this many also remembers it by the values of its leaves, if it has
+/// no more than `kMaxLeaves`. That serves a call in which other things change.
 constexpr unsigned kLongNodes = 40;
 constexpr unsigned kMaxLeaves = 6;
 
@@ -28,7 +30,7 @@ struct Expr::Node {
   unsigned nodeCount = 1;
   unsigned leafCount = 0;
   std::array<const Node *, kMaxLeaves + 1> leaves = {};
-  /// Of a long expression. Unlike its address, no later one has it.
+  /// Unlike its address, no later node has it.
   uint64_t serial = 0;
 
   void addLeaf(const Node *leaf);
@@ -173,7 +175,7 @@ Expr Expr::make(Node node) {
     }
   }
   static std::atomic<uint64_t> serials = 0;
-  if (made->nodeCount == kLongNodes && made->leafCount <= kMaxLeaves)
+  if (made->nodeCount >= kShortNodes)
     made->serial = ++serials;
   return result;
 }
@@ -324,19 +326,39 @@ struct Remembered {
 } // namespace
 
 std::optional<int64_t> Expr::evaluateNode(const ExprInputs &inputs) const {
+  if (inputs.form == 0 || node->serial == 0)
+    return evaluateByLeaves(inputs);
+  struct Slot {
+    uint64_t serial, form;
+    int64_t value;
+  };
+  constexpr unsigned kSlotBits = 11;
+  thread_local std::array<Slot, 1U << kSlotBits> slots;
+  Slot &slot =
+      slots[mixHash(mixHash(0, node->serial), inputs.form) >> (64 - kSlotBits)];
+  if (slot.serial == node->serial && slot.form == inputs.form)
+    return slot.value;
+  std::optional<int64_t> value = evaluateByLeaves(inputs);
+  if (value)
+    slot = {node->serial, inputs.form, *value};
+  return value;
+}
+
+std::optional<int64_t> Expr::evaluateByLeaves(const ExprInputs &inputs) const {
   bool failed = false;
+  bool isLong = node->nodeCount == kLongNodes && node->leafCount <= kMaxLeaves;
   Remembered call{{node->serial}, 0};
-  uint64_t hash = node->serial;
-  for (unsigned n = 0; node->serial != 0 && n < node->leafCount; ++n) {
+  uint64_t hash = mixHash(0, node->serial);
+  for (unsigned n = 0; isLong && n < node->leafCount; ++n) {
     call.key[n + 1] = node->leaves[n]->evaluate(inputs, failed);
-    hash = (hash * 0x9E3779B97F4A7C15) ^ call.key[n + 1];
+    hash = mixHash(hash, call.key[n + 1]);
   }
   // A leaf that fails may be one that the value doesn't need.
   Remembered *slot = nullptr;
-  if (!std::exchange(failed, false) && node->serial != 0) {
+  if (!std::exchange(failed, false) && isLong) {
     constexpr unsigned kSlotBits = 9;
     thread_local std::array<Remembered, 1U << kSlotBits> slots;
-    slot = &slots[(hash * 0x9E3779B97F4A7C15) >> (64 - kSlotBits)];
+    slot = &slots[hash >> (64 - kSlotBits)];
     if (slot->key == call.key)
       return slot->value;
   }

@@ -27,7 +27,14 @@ struct ExprInputs {
   /// Bindings start at a multiple of this many bytes; 0 if there are none.
   uint64_t bindingAlignment = 0;
   int64_t maxBindingBytes = INT64_MAX;
+  /// From `withForm`, so that expressions can remember their values; or 0.
+  uint64_t form = 0;
 };
+
+/// The high bits of the result depend on all of both.
+constexpr uint64_t mixHash(uint64_t hash, uint64_t word) {
+  return (hash ^ word ^ (hash >> 32)) * 0x9E3779B97F4A7C15;
+}
 
 /// An immutable expression on signed 64-bit integers. Comparisons give 0 or 1.
 /// Overflow and division by zero are errors at evaluation. Building one folds
@@ -171,6 +178,7 @@ private:
   struct Node;
   static Expr make(Node node);
   std::optional<int64_t> evaluateNode(const ExprInputs &inputs) const;
+  std::optional<int64_t> evaluateByLeaves(const ExprInputs &inputs) const;
 
   /// Null for a constant.
   std::shared_ptr<const Node> node;

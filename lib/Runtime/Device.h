@@ -7,6 +7,7 @@
 #define WEFT_LIB_RUNTIME_DEVICE_H
 
 #include "Bundle/Bundle.h"
+#include "Bundle/CallForm.h"
 #include "Runtime/Errors.h"
 
 #include <atomic>
@@ -21,7 +22,7 @@ class Device;
 struct DeviceInfo {
   /// What a bundle's expressions read in a call on this device.
   ExprInputs getInputs(std::span<const CallArgument> arguments) const {
-    return {arguments, smCount, bindingAlignment, maxBindingBytes};
+    return withForm({arguments, smCount, bindingAlignment, maxBindingBytes});
   }
 
   Api api = Api::Cuda;

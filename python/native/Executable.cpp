@@ -176,6 +176,13 @@ private:
 };
 } // namespace
 
+/// Once it does, it always will.
+static bool torchUsesCuda() {
+  static bool does = false;
+  does = does || callPython(getArrayHelper("torch_uses_cuda")).is(Py_True);
+  return does;
+}
+
 void Executable::enqueue(std::span<const CallArgument> arguments,
                          CallPlaces &places) {
   runtime::Queue &queue =
@@ -186,7 +193,7 @@ void Executable::enqueue(std::span<const CallArgument> arguments,
     bool usesTorch =
         scratchOrdinal >= 0 &&
         !program.getBundle().kernels[0].variants[0].workspaces.empty() &&
-        callPython(getArrayHelper("torch_uses_cuda")).is(Py_True);
+        torchUsesCuda();
     WithoutGil released;
     return queue.launch(program, 0, arguments, usesTorch ? &scratch : nullptr,
                         places.watched);

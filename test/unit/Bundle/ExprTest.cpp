@@ -1,3 +1,4 @@
+#include "Bundle/CallForm.h"
 #include "TestSupport.h"
 
 #include <random>
@@ -122,6 +123,33 @@ TEST(Expr, ALongOneFollowsEachOfItsLeaves) {
       ASSERT_EQ(sum.evaluate(inputs), expected) << sum.str();
     }
   }
+}
+
+TEST(Expr, AFormHoldsAllThatCanBeRead) {
+  Result<Expr> expr = Expr::parse(
+      "extent(0, 0) + 3 * stride(0, 0) + 7 * alignment(0) + 11 * offset(0) + "
+      "13 * scalar(1) + 17 * sm_count + 19 * max_binding_bytes");
+  ASSERT_TRUE(succeeds(expr));
+  std::mt19937 random(1);
+  auto draw = [&](int count) { return static_cast<int64_t>(random() % count); };
+  // There are several times as many forms as a thread remembers.
+  for (int call = 0; call < 20000; ++call) {
+    std::vector<CallArgument> arguments = {
+        makeArray(4096 + (4 << draw(8)), {2 + draw(2)}, {1 + draw(2)}),
+        Scalar{draw(2) != 0 ? ElementType::I8 : ElementType::U8,
+               static_cast<uint64_t>(0xf8 + draw(2))}};
+    ExprInputs inputs{arguments, 1 + draw(2), uint64_t{64} << draw(2), draw(2)};
+    ASSERT_EQ(expr->evaluate(withForm(inputs)), expr->evaluate(inputs));
+  }
+}
+
+TEST(Expr, CallsThatDifferInAFloatShareAForm) {
+  auto findForm = [](ElementType type, uint64_t bits) {
+    std::vector<CallArgument> arguments = {Scalar{type, bits}};
+    return withForm({arguments}).form;
+  };
+  EXPECT_EQ(findForm(ElementType::F32, 1), findForm(ElementType::F32, 2));
+  EXPECT_NE(findForm(ElementType::I32, 1), findForm(ElementType::I32, 2));
 }
 
 TEST(Expr, FoldingKeepsTheValue) {
