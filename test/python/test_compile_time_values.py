@@ -1,5 +1,6 @@
 """What a kernel takes from Python: dtypes, lists, annotations, state and source."""
 
+import collections
 import importlib
 import itertools
 import linecache
@@ -323,3 +324,15 @@ def test_an_update_that_would_be_lost_is_refused():
     for kernel in in_a_helper, in_a_loop:
         with pytest.raises(weft.CompileError, match="a tile never changes"):
             kernel(np.ones(4, np.float32), device="cpu")
+
+
+def test_a_named_tuple_of_tiles_is_replaced_in_part():
+    pair = collections.namedtuple("Pair", "first second")
+
+    @weft.kernel
+    def swap(x):
+        x[0], x[1] = pair(x[0], x[0])._replace(first=x[1])
+
+    x = np.float32([1, 2])
+    swap(x, device="cpu")
+    assert x.tolist() == [2, 1]

@@ -180,3 +180,35 @@ def test_python_numbers_in_f64(device):
     x = np.ones(2)
     exact(x, 4, device=device)
     assert x.tolist() == [0.1, 0.25]
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.uint8, np.int64])
+def test_an_integer_takes_any_exponent(dtype, device):
+    @weft.kernel
+    def powers(x, exponents, n: int, out):
+        t = x.load(0, 4)
+        for row, result in enumerate((t**n, t**77, t ** exponents.load(0, 4), 2**n + 0 * t)):
+            out.store((row, 0), result.to(out.dtype))
+
+    x, exponents, out = dtype([0, 1, 2, 3]), np.uint8([0, 200, 5, 41]), np.zeros((4, 4), dtype)
+    powers(x, exponents, 5, out, device=device)
+    assert_array_equal(out, [x**5, x**77, x**exponents, [32] * 4])
+    with pytest.raises((ValueError, AssertionError), match="exponent is negative"):
+        powers(x, exponents, -1, out, device=device)
+
+
+@pytest.mark.parametrize(("dtype", "bits"), [(np.int32, 31), (np.uint32, 32), (np.int64, 63)])
+def test_log2_of_an_integer_counts_its_bits(dtype, bits, device):
+    @weft.kernel
+    def logs(x, out):
+        for i in weft.tiles(x.shape[0], 32):
+            found = weft.log2(x.load(i, 32, 1))
+            out.store((0, i), weft.floor(found).to(weft.i32))
+            out.store((1, i), weft.ceil(found).to(weft.i32))
+
+    near = {2**k + step for k in range(bits + 1) for step in (-1, 0, 1)}
+    numbers = sorted(n for n in near if 0 < n < 2**bits)
+    out = np.zeros((2, len(numbers)), np.int32)
+    logs(np.array(numbers, dtype), out, device=device)
+    assert out[0].tolist() == [n.bit_length() - 1 for n in numbers]
+    assert out[1].tolist() == [(n - 1).bit_length() for n in numbers]

@@ -91,3 +91,9 @@ def test_scales_that_weft_writes_in_place_are_read_again(dtype, scale, by_kernel
     else:
         scales[...] = ones * scale
     assert weft.ops.matmul(x, weight, out_dtype=weft.f32).numpy()[0, 0] == 14 * scale
+
+
+def test_a_scale_that_rounds_up_in_f16(device):
+    weight = weft.quantize(np.full((64, 3), 65504, np.float16), format="nvfp4")
+    x = np.full((1, 64), 2**-10, np.float16)
+    assert_right(weft.ops.matmul(x, weight, device=device), x, weight)

@@ -1,6 +1,8 @@
 """A kernel follows the Python values that it reads at compile time."""
 
+import functools
 import gc
+import os
 import types
 import weakref
 
@@ -181,3 +183,42 @@ def test_functions_of_one_code_differ_in_what_they_capture():
     functions += [chain(double, double, triple), chain(double, triple, triple)]
     functions += [types.FunctionType((lambda t: t * N).__code__, {"N": n}) for n in (6, 7)]  # noqa: F821
     assert [launch(apply, f=f) for f in functions] == [2, 3, 2, 2, 4, 5, 12, 18, 6, 7]
+
+
+def test_an_environment_variable_may_change(monkeypatch):
+    @weft.kernel
+    def fill(out):
+        out[0] = float(os.environ.get("WEFT_TEST_SCALE", "0"))
+
+    out = np.zeros(1, np.float32)
+    for scale in (1, 2):
+        monkeypatch.setenv("WEFT_TEST_SCALE", str(scale))
+        fill(out, device="cpu")
+        assert out[0] == scale
+
+
+@pytest.mark.parametrize("is_inference", [False, True])
+def test_a_torch_tensor_may_change(is_inference):
+    torch = pytest.importorskip("torch")
+
+    @weft.kernel
+    def fill(out):
+        out[0] = scale.item()
+
+    with torch.inference_mode(is_inference):
+        scale, out = torch.zeros(1), np.zeros(1, np.float32)
+        for step in (1, 2):
+            scale += 1
+            fill(out, device="cpu")
+            assert out[0] == step
+
+
+def test_a_partial_function_counts_by_what_it_holds():
+    @weft.kernel
+    def apply(x, *, function):
+        x[0] = function(x[0])
+
+    x = np.ones(1, np.float32)
+    for factor in (2, 3, 2):
+        apply(x, function=functools.partial(lambda t, by: t * by, by=factor), device="cpu")
+    assert x[0] == 12

@@ -66,7 +66,7 @@ _DIVISIONS = ("//", "%", "cdiv")
 _ROUNDINGS = ("floor", "ceil", "roundeven")
 # Devices have these in f64 too.
 _IN_EVERY_WIDTH = (*_ROUNDINGS, "absf", "sqrt", "rsqrt")
-# A higher power of an integer is rarely meant, and one of a float needn't be unrolled.
+# A higher power of a float needn't be unrolled.
 _MAX_UNROLLED_POWER = 64
 
 
@@ -290,14 +290,39 @@ def _multiply_out(base: Operand, exponent: int) -> Value:
     return binary("*", square, base) if exponent % 2 else square
 
 
+def _raise_integer(base: Operand, exponent: Operand) -> Value:
+    """By squaring, once for each bit that the exponent may have."""
+    low, high = bounds_of(exponent)
+    if low < 0 and isinstance(exponent, Value):
+        if exponent.type.shape:
+            raise TypeError(
+                "an integer's exponents may be negative here; use weft.maximum(exponents, 0), or a "
+                "float as the base"
+            )
+        is_valid = compare(">=", exponent, 0)
+        get_builder().add(f'cf.assert {is_valid.name}, "an integer\'s exponent is negative"')
+    type = TileType(common_type(base, exponent).dtype, common_shape(base, exponent))
+    result, square = convert(1, type), convert(base, type)
+    if not isinstance(base, Value) and base == 2:
+        return binary("<<", result, exponent)
+    for bit in range(high.bit_length()):
+        product = binary("*", result, square)
+        if isinstance(exponent, Value):
+            is_set = compare("!=", binary("&", binary(">>", exponent, bit), 1), 0)
+            result = select(is_set, product, result)
+        elif int(exponent) >> bit & 1:
+            result = product
+        square = binary("*", square, square)
+    # The squares may wrap, unlike other indices.
+    return replace(result, bounds=bounds.ANY)
+
+
 def power(base: Operand, exponent: Operand) -> Value:
     if isinstance(exponent, int) and 0 <= exponent <= _MAX_UNROLLED_POWER:
         return _multiply_out(base, exponent)
     is_float = common_type(base, exponent).dtype.is_float
     if not is_float and (isinstance(exponent, Value) or exponent >= 0):
-        raise TypeError(
-            f"an integer's exponent must be a constant of at most {_MAX_UNROLLED_POWER}"
-        )
+        return _raise_integer(base, exponent)
     if not isinstance(exponent, Value):
         type = _float_type(base)
         # Devices have no `pow` in f64, which a Python float may turn out to be.

@@ -9,16 +9,16 @@ from collections import ChainMap
 from collections.abc import Sequence
 from dataclasses import dataclass
 from types import FunctionType, MethodType
-from typing import Any
+from typing import Any, NoReturn
 
 from .._errors import Location
-from . import source, state
+from . import language, source, state
 from .array import Array
 from .builder import get_builder
 from .builtins import RUN_TIME_FORMS
 from .language import TileSpace
 from .loops import Range
-from .printing import print_on_device
+from .printing import NEEDS_F_STRING, print_on_device
 from .statements import Executor
 from .tile import Tile
 
@@ -72,9 +72,9 @@ def _is_run_time(thing: object) -> bool:
     return isinstance(thing, Tile | Array | Range | TileSpace | Function)
 
 
-def _refuse_mask(function: FunctionType, kwargs: dict[str, Any]) -> None:
+def _refuse_mask(function: FunctionType, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
     name = function.__name__
-    if not kwargs.keys() & {"mask", "other"}:
+    if not kwargs.keys() & {"mask", "other"} and len(args) <= function.__code__.co_argcount:
         return
     if name in ("load", "gather"):
         advice = "weft.where(mask, tile, other) replaces elements inside it"
@@ -88,6 +88,15 @@ def _refuse_mask(function: FunctionType, kwargs: dict[str, Any]) -> None:
     else:
         return
     raise TypeError(f"'{name}' takes no mask: {edge}, and {advice}")
+
+
+def _refuse_call(function: object) -> NoReturn:
+    if isinstance(getattr(function, "__self__", None), str):
+        raise TypeError(NEEDS_F_STRING)
+    name = getattr(function, "__name__", repr(function))
+    has_twin = isinstance(getattr(language, name, None), FunctionType)
+    advice = f"weft.{name}" if has_twin else "one of weft's functions or a plain Python function"
+    raise TypeError(f"'{name}' can't take run-time values; call {advice}")
 
 
 class Frame(Executor):
@@ -113,6 +122,9 @@ class Frame(Executor):
         if isinstance(function, Function):
             return function.inline(args, kwargs, self.callers)
         if isinstance(function, MethodType):
+            # A named tuple's own methods only rearrange its fields.
+            if isinstance(function.__self__, tuple) and function.__module__ == "collections":
+                return function(*args, **kwargs)
             return self.call(function.__func__, (function.__self__, *args), kwargs)
         if isinstance(function, functools.partial):
             return self.call(function.func, (*function.args, *args), function.keywords | kwargs)
@@ -128,7 +140,7 @@ class Frame(Executor):
             if refusal := vars(function).get("_refusal_in_kernels"):
                 raise TypeError(refusal)
             if function.__globals__.get("__package__") == __package__:
-                _refuse_mask(function, kwargs)
+                _refuse_mask(function, args, kwargs)
                 return function(*args, **kwargs)
             if node := source.find_definition(function):
                 return Function.from_python(function, node).inline(args, kwargs, self.callers)
@@ -137,9 +149,5 @@ class Frame(Executor):
         if isinstance(function, type) and issubclass(function, tuple) and function is not tuple:
             return function(*args, **kwargs)
         if function not in RUN_TIME_FORMS:
-            name = getattr(function, "__name__", repr(function))
-            raise TypeError(
-                f"'{name}' can't take run-time values; call one of weft's functions or a plain "
-                "Python function"
-            )
+            _refuse_call(function)
         return RUN_TIME_FORMS[function](*args, **kwargs)

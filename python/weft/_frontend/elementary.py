@@ -7,7 +7,7 @@ moves 1e9 + 0.5 by half a radian, and takes 1 + 1e-9 for 1. So the argument is r
 import math
 import sys
 
-from .._dtypes import f32, f64, i64
+from .._dtypes import f32, f64, i32, i64
 from .arithmetic import apply_math, binary, compare, divide, negate, note_magnified, select
 from .builder import get_builder
 from .precision import PythonFloat, Use
@@ -44,8 +44,26 @@ def apply_periodic(function: str, operand: Operand) -> Value:
     return cast(apply_math(function, cast(rest, f32)), python_float(is_elementary=True))
 
 
+def _take_log2_of_integer(n: Value) -> Value:
+    """It is a whole number only at a power of two, so that `floor` and `ceil` count bits."""
+    rough = cast(apply_math("log2", cast(n, f32)), f32)
+    is_positive = compare(">", n, 0)
+    whole = apply_math("roundeven", select(is_positive, rough, 0.0))
+    count = cast(cast(whole, i32), n.type.dtype)
+    is_below = compare("==", binary(">>", n, count), 0)
+    is_above = compare("!=", binary(">>", binary("-", n, 1), count), 0)
+    below = binary("min", rough, binary("*", whole, 1 - 2.0**-23))
+    above = binary("max", rough, binary("*", whole, 1 + 2.0**-23))
+    exact = select(is_below, below, select(is_above, above, whole))
+    return cast(select(is_positive, exact, rough), python_float(is_elementary=True))
+
+
 def apply_logarithm(function: str, operand: Operand) -> Value:
     """`log` or `log2`."""
+    is_integer = isinstance(operand, Value) and operand.type.dtype.is_integer
+    if is_integer and function == "log2" and python_float(is_elementary=True).bits < 64:
+        assert isinstance(operand, Value)
+        return _take_log2_of_integer(operand)
     if isinstance(operand, Value):
         get_builder().precision.note(Use.EXPOSES_ARGUMENT, operand.type.dtype)
     if (x := _find_wide(operand)) is None:

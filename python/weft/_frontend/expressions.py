@@ -17,7 +17,7 @@ from . import builtins
 from .array import Array
 from .branches import branch, find_undefined, truth
 from .builder import get_builder
-from .printing import Text
+from .printing import NEEDS_F_STRING, Text
 from .tile import Tile, holds_tile
 
 
@@ -152,7 +152,10 @@ class Evaluator(abc.ABC):
             case ast.Add(), ast.BinOp(a, ast.MatMult(), b):
                 factors = self.evaluate_all([a, b])
                 return builtins.add_product(left, *factors, accumulates=accumulates)
-        return builtins.BINARY_OPERATORS[type(operator)](left, self.evaluate(right))
+        operand = self.evaluate(right)
+        if isinstance(left, str) and holds_tile(operand):
+            raise TypeError(NEEDS_F_STRING)
+        return builtins.BINARY_OPERATORS[type(operator)](left, operand)
 
     def _short_circuit(self, is_and: bool, operands: Sequence[ast.expr]) -> Any:
         first = self.evaluate(operands[0])
@@ -226,6 +229,8 @@ class Evaluator(abc.ABC):
         array = self.evaluate(node)
         if isinstance(array, Tile):
             raise TypeError("a tile never changes; t.insert(position, part) gives a new one")
+        if isinstance(array, tuple):
+            raise TypeError("a kernel's lists never change; make a new one, as in [*items, x]")
         if not isinstance(array, Array):
             raise TypeError(f"only an array's elements can be assigned, not those of {array!r}")
         return array

@@ -7,6 +7,8 @@ from .builder import get_builder, quote
 from .tile import Tile, holds_tile
 from .value import Value
 
+NEEDS_F_STRING = "text takes run-time values only in an f-string"
+
 
 class Text(str):
     """An f-string with run-time values. It reads as their source, but prints as their values."""

@@ -188,6 +188,9 @@ class Kernel(_native.Launcher):
         if isinstance(value, types.FunctionType):
             # A lambda is a new function each time. What it captures is in the snapshot.
             return value.__code__ if is_watched(value) else value
+        if isinstance(value, functools.partial):
+            keywords = tuple(value.keywords.items())
+            return type(value), self._freeze(name, (value.func, value.args, keywords))
         if isinstance(value, DType | enum.Enum):
             # An enum may equal a number.
             return repr(value), value

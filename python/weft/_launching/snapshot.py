@@ -19,6 +19,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._arrays.interop import is_torch_tensor
+
 # The state of these, and of installed packages other than the kernel's, is taken to be fixed.
 _LIBRARIES = {"weft", *sys.stdlib_module_names}
 _INSTALL_FOLDERS = {"site-packages", "dist-packages"}
@@ -85,7 +87,8 @@ def _find_uses(steps: Sequence[tuple[str, Any]]) -> Iterator[tuple[str, tuple[_S
 def _follow(thing: object, path: Sequence[_Step]) -> object:
     """What a use of a variable gets, or else an object that holds it. Runs none of its code."""
     for is_attribute, key in path:
-        if is_attribute and type(thing) is np.ndarray and key in _ARRAY_PROPERTIES:
+        is_array = type(thing) is np.ndarray or is_torch_tensor(thing)
+        if is_attribute and is_array and key in _ARRAY_PROPERTIES:
             return None
         if is_attribute and not hasattr(type(thing), key) and type(thing).__dictoffset__:
             held: Any = vars(thing)
@@ -134,7 +137,7 @@ class _Walk:
     def __init__(self, package: str) -> None:
         self._package = package
         self.readings: list[Reading] = []
-        self.large_arrays: list[np.ndarray[Any, Any]] = []
+        self.large_arrays: list[Any] = []
         self._pending: collections.deque[object] = collections.deque()
         self._seen: dict[int, tuple[int, object]] = {}
         self._keys: set[tuple[int, object]] = set()
@@ -182,6 +185,8 @@ class _Walk:
                 self._call(thing.tobytes)
             else:
                 self.large_arrays.append(thing)
+        elif is_torch_tensor(thing):
+            self.large_arrays.append(thing)
         elif isinstance(thing, ModuleType):
             if not _is_library(thing.__name__, self._package):
                 self._add_owner(thing)
@@ -205,6 +210,9 @@ class _Walk:
                 self._call(getattr, function, defaults)
         names = _find_names(function.__code__)
         self._visit_variables(function, names)
+        if {"environ", "getenv"} & {*names.attributes, *names.globals}:
+            for name in names.attributes:
+                self._call(_read_environment, name)
         new = [name for name in names.attributes if name not in self._attributes]
         self._attributes |= dict.fromkeys(new)
         for owner in self._owners:
@@ -271,6 +279,19 @@ class _NarrowWalk(_Walk):
                 self._pending.append(_follow(scope.get(name), path))
 
 
+def _watch_elements(array: Any) -> Callable[[], object]:
+    """A tensor counts its writes, which spares a wait for its device."""
+    if isinstance(array, np.ndarray):
+        return array.tobytes
+    if array.is_inference():
+        return lambda: repr(array.tolist()).encode()
+    return functools.partial(getattr, array, "_version")
+
+
+def _read_environment(name: str) -> bytes | None:
+    return os.environb.get(os.fsencode(name))
+
+
 def take_snapshot(kernel: FunctionType, *constants: object) -> list[Reading]:
     package = _package_of(kernel.__globals__.get("__name__"))
     walk = _Walk(package)
@@ -278,7 +299,8 @@ def take_snapshot(kernel: FunctionType, *constants: object) -> list[Reading]:
     if walk.large_arrays:
         narrow = _NarrowWalk(package)
         narrow.run([kernel, *constants])
-        walk.readings += [Reading(a.tobytes, None, a.tobytes()) for a in narrow.large_arrays]
+        sources = map(_watch_elements, narrow.large_arrays)
+        walk.readings += [Reading(source, None, source()) for source in sources]
     return walk.readings
 
 

@@ -59,7 +59,8 @@ def _read_gptq_zeros(qzeros: Any, bits: int, version: int) -> NDArray[np.uint8]:
     if stored.size and (stored == its_middle).all():
         raise ValueError(
             f"from_gptq: every zero point in 'qzeros' is stored as {its_middle}, as a symmetric "
-            f"layer's are in version {other}, but 'version' is {version}; pass version={other}"
+            f"layer's are in version {other}, but 'version' is {version}; pass version={other}, or "
+            f"set a folder's 'checkpoint_format' to {'gptq_v2' if other == 2 else 'gptq'!r}"
         )
     if version == 2:
         return stored

@@ -61,8 +61,8 @@ def save(
     }
     arrays |= {name: value for name, value in named.items() if name not in packed}
     plain = {name: plain_tensors.encode(name, array) for name, array in arrays.items()}
-    if not packed or (weights is not packed.get(_UNNAMED) and list(packed) == [_UNNAMED]):
-        raise ValueError("save: argument 'weights' is empty, or holds no PackedWeight with a name")
+    if not named or (weights is not packed.get(_UNNAMED) and list(packed) == [_UNNAMED]):
+        raise ValueError("save: argument 'weights' is empty, or its only PackedWeight has no name")
     if metadata is None:
         metadata = {k: v for weight in packed.values() for k, v in weight._file_metadata.items()}
     for key, text in metadata.items():

@@ -14,7 +14,8 @@ from . import small_floats
 from .encoding import Encoding
 from .parts import WHOLE, Part
 
-_LARGEST = {f16: 65504.0, bf16: 3.38e38, f32: 3.4e38}
+# A scale that is rounded to f16 before it multiplies a code may gain a last place.
+_LARGEST = {f16: 65504.0 * (1 - 2.0**-10), bf16: 3.38e38, f32: 3.4e38}
 _LEAST_NORMAL_F16 = 2.0**-14
 # Scales are widened this many rows at a time, which bounds the memory of loading a model.
 _WIDENED_ROWS = 16
