@@ -39,7 +39,7 @@ def check(model, *inputs, device="cpu", compiled=None, **options):
         inputs = [x.cuda() for x in inputs]
     if compiled is None:
         compiled = torch.compile(model, backend="weft", options={"device": device}, **options)
-    with torch.no_grad(), torch.backends.cudnn.flags(allow_tf32=False):
+    with torch.no_grad(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
         found, expected = compiled(*inputs), model(*inputs)
     torch.testing.assert_close(found, expected, rtol=1e-4, atol=1e-4, equal_nan=True)
     return compiled, found
@@ -80,6 +80,23 @@ def test_attention_between_layers_stays_in_16_bits(batch, launches):
     report = launches[0]._kernel.report("sm_90a", variant="fastest")
     assert re.search(r"test_torch_compile.py:\d+: product: wgmma.f32.bf16", report)
     assert "product: fma" not in report
+
+
+def test_a_graph_that_makes_tensors_on_a_gpu_is_compiled_whole():
+    export = importlib.import_module("weft._dynamo.exporting").export
+    segments = importlib.import_module("weft._dynamo.segments")
+
+    def hide(x):
+        hidden = torch.scalar_tensor(-torch.inf, device=x.device)
+        return torch.where(torch.arange(8, device=x.device) < 3, x, hidden)
+
+    with torch._subclasses.FakeTensorMode():
+        graph = torch.fx.experimental.proxy_tensor.make_fx(hide)(
+            torch.empty(8, device="cuda")
+        ).graph
+        ops = [node for node in graph.nodes if node.op == "call_function"]
+        _, names = export(segments.Segment(ops, ops[-1:]).graph, "sm_80")
+    assert len(names) == 2
 
 
 def test_a_convolutional_network_keeps_channels_last(device, launches):

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
-from torch.fx.experimental.symbolic_shapes import has_hint, hint_int
 from torch.utils._sympy.interp import sympy_interp
 from torch.utils._sympy.reference import PythonReferenceAnalysis
 
@@ -25,15 +24,18 @@ def evaluate(expression: Any, sizes: Sizes) -> int:
     return int(sympy_interp(PythonReferenceAnalysis, sizes, expression))
 
 
+def _get_example(size: Any) -> Any:
+    """Its value in the call that is being compiled, or None if only the data gives it."""
+    return size.node.hint if isinstance(size, torch.SymInt) else size
+
+
 def get_memory_order(tensor: torch.Tensor) -> list[int]:
     """The dimensions from the outermost to the one whose elements are neighbours."""
-    if not all(map(has_hint, (*tensor.shape, *tensor.stride()))):
+    shape, strides = (list(map(_get_example, sizes)) for sizes in (tensor.shape, tensor.stride()))
+    if None in shape + strides:
         return list(range(tensor.ndim))
     # A dimension that has one element, or repeats it, could go anywhere; it stays where it is.
-    steps = [
-        hint_int(stride) * (hint_int(n) > 1)
-        for n, stride in zip(tensor.shape, tensor.stride(), strict=True)
-    ]
+    steps = [stride * (n > 1) for n, stride in zip(shape, strides, strict=True)]
     moving = iter(sorted((d for d, step in enumerate(steps) if step), key=lambda d: -steps[d]))
     return [next(moving) if step else dim for dim, step in enumerate(steps)]
 

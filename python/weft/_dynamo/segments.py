@@ -72,6 +72,10 @@ class Segment:
 
     def _add_op(self, target: Any, args: Any, value: Any, kwargs: Any) -> Node:
         """Avoids the forms that torch-mlir 20261001 lowers wrongly."""
+        # Linalg names no device, and some lowerings know only the host.
+        args, kwargs = torch.fx.node.map_aggregate(
+            (args, kwargs), lambda x: torch.device("cpu") if isinstance(x, torch.device) else x
+        )
         if target in _RESHAPES and free_symbols(value.shape) and args[0].meta["val"].ndim > 1:
             # It guesses which open sizes a view joins, unless told that it joins all.
             flat = value.new_empty(value.numel())
