@@ -64,6 +64,7 @@ void addThreadPasses(OpPassManager &passes) {
   kernel.addPass(createLoopInvariantCodeMotionPass());
   addCleanUp(kernel);
   kernel.addPass(createTileConvertBitFields());
+  kernel.addPass(createTileSimplifyMasks());
   kernel.addPass(createTileBatchReads());
   kernel.addPass(createTileExpandArithmetic());
 }

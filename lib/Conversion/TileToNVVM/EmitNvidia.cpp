@@ -55,13 +55,15 @@ createMachine(const Target &target) {
 }
 
 namespace {
-/// These two take exponential time on a long chain of sums, such as a tile's
-/// addresses, which are strength-reduced already.
+/// A tile's addresses are strength-reduced already. The first two of these take
+/// exponential time on such long chains of sums, and the third a sixth of a
+/// compilation.
 class PassFilter : public llvm::OptPassGate {
 public:
   bool isEnabled() const override { return true; }
   bool shouldRunPass(StringRef name, StringRef) const override {
-    return name != "slsr" && name != "nary-reassociate";
+    return name != "slsr" && name != "nary-reassociate" &&
+           name != "Loop Strength Reduction";
   }
 };
 } // namespace

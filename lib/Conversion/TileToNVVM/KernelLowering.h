@@ -72,6 +72,8 @@ struct KernelLowering {
   mlir::ImplicitLocOpBuilder builder;
   llvm::DenseMap<mlir::Value, mlir::Value> pointers;
   llvm::DenseMap<mlir::Value, PipeCursor> cursors;
+  /// Shared memory's address, for each block's descriptors.
+  llvm::DenseMap<mlir::Block *, mlir::Value> descriptorBases;
   /// For an op that one thread issues in a producer of many: whether this
   /// thread is in the producer's first warp.
   llvm::DenseMap<mlir::Operation *, mlir::Value> leadWarps;

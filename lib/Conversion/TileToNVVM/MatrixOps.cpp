@@ -1,6 +1,7 @@
 // mma.sync and wgmma.
 
 #include "Conversion/TileToNVVM/KernelLowering.h"
+#include "Dialect/Tile/Analysis/SharedLayout.h"
 #include "Dialect/Tile/Utils/Registers.h"
 #include "Layout/Fragments.h"
 
@@ -61,6 +62,26 @@ LogicalResult lower(KernelLowering &state, ThreadMmaOp op) {
   return success();
 }
 
+/// Descriptors count from their own copy of shared memory's address. ptxas puts
+/// the common one in a thread's own register once any divergent code uses it,
+/// and would then move each descriptor to uniform registers by itself.
+static Int getOperandAddress(KernelLowering &state, Value memory) {
+  AllocOp buffer = getBuffer(memory);
+  Value &base = state.descriptorBases[state.builder.getInsertionBlock()];
+  if (!base)
+    base = LLVM::InlineAsmOp::create(
+               state.builder, state.builder.getI32Type(), ValueRange(),
+               ("mov.u32 $0, " + kSharedSymbol + ";").str(), "=r",
+               /*has_side_effects=*/false, /*is_align_stack=*/false,
+               LLVM::TailCallKind::None, nullptr, nullptr)
+               .getRes();
+  Int address = state.getInt(base);
+  if (auto stage = memory.getDefiningOp<ViewOp>())
+    address = address + state.getInt(stage.getBounds().front()).toI32() *
+                            getStageBytes(buffer);
+  return address + static_cast<int64_t>(buffer.getOffset().value_or(0));
+}
+
 LogicalResult lower(KernelLowering &state, DescriptorOp op) {
   ImplicitLocOpBuilder &builder = state.builder;
   // Addresses and strides are in units of 16 bytes. The start is in bits 0-13,
@@ -74,10 +95,8 @@ LogicalResult lower(KernelLowering &state, DescriptorOp op) {
   uint64_t fields = uint64_t{op.getDisplacement()} >> 4 |
                     uint64_t{op.getLeadingBytes()} >> 4 << 16 |
                     uint64_t{op.getStrideBytes()} >> 4 << 32 | mode << 62;
-  Int address(builder,
-              LLVM::PtrToIntOp::create(
-                  builder, builder.getI32Type(),
-                  state.getPointer(op.getMemory(), op.getAddress(), {})));
+  Int address =
+      getOperandAddress(state, op.getMemory()) + state.getInt(op.getAddress());
   // No field overflows, so the sum is of the low words alone.
   Value low = (((address & kAddressMask) >> 4) + static_cast<int32_t>(fields))
                   .asI32(builder);

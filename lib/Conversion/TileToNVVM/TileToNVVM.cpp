@@ -2,7 +2,9 @@
 
 #include "Conversion/TileToNVVM/ConstantTables.h"
 #include "Conversion/TileToNVVM/KernelLowering.h"
+#include "Conversion/TileToNVVM/LaunchWaits.h"
 #include "Conversion/TileToNVVM/OperandWaits.h"
+#include "Dialect/Tile/IR/Pins.h"
 #include "Dialect/Tile/IR/Plan.h"
 
 #include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
@@ -70,8 +72,10 @@ static LLVM::LLVMFuncOp declareFunction(KernelOp kernel, const Launch &launch,
   function->setAttr(NVVM::NVVMDialect::getReqntidAttrName(),
                     builder.getDenseI32ArrayAttr(
                         {static_cast<int32_t>(launch.threads), 1, 1}));
-  // ptxas then gives the block every register, which setmaxnreg counts on.
-  if (!kernel.getBody()->getOps<RolesOp>().empty())
+  // ptxas then gives the block its whole share of the registers, which
+  // setmaxnreg counts on, and no more.
+  if (!kernel.getBody()->getOps<RolesOp>().empty() ||
+      getPin(kernel, kResidentBlocksPin) > 1)
     function->setAttr(
         NVVM::NVVMDialect::getMinctasmAttrName(),
         builder.getI32IntegerAttr(static_cast<int32_t>(plan.occupancy)));
@@ -135,6 +139,23 @@ static Value getBlockId(KernelLowering &state, uint32_t axis) {
   return state.getInt(id).asIndex(state.builder);
 }
 
+// LLVM would make two selects of this, where the second comparison can take the
+// first one's result for nothing.
+static void keepSelectWhole(arith::SelectOp op) {
+  if (!op.getType().isF32() || !isa_and_present<arith::AndIOp, arith::OrIOp>(
+                                   op.getCondition().getDefiningOp()))
+    return;
+  ImplicitLocOpBuilder builder(op.getLoc(), op);
+  op.replaceAllUsesWith(
+      LLVM::InlineAsmOp::create(builder, op.getType(), op->getOperands(),
+                                "selp.f32 $0, $2, $3, $1;", "=f,b,f,f",
+                                /*has_side_effects=*/false,
+                                /*is_align_stack=*/false,
+                                LLVM::TailCallKind::None, nullptr, nullptr)
+          .getRes());
+  op.erase();
+}
+
 static LogicalResult lowerOp(KernelLowering &state, Operation *op) {
   ImplicitLocOpBuilder &builder = state.builder;
   builder.setInsertionPoint(op);
@@ -196,6 +217,7 @@ static LogicalResult lowerKernel(KernelOp kernel, SymbolTable &symbols) {
       succeeded(launch) ? getPlan(kernel) : FailureOr<Plan>();
   if (failed(plan))
     return failure();
+  delayLaunchWaits(kernel);
   LLVM::LLVMFuncOp function =
       declareFunction(kernel, launch->launch, *plan, symbols);
   KernelLowering state(*launch, function, plan->threads);
@@ -249,6 +271,7 @@ static LogicalResult lowerKernel(KernelOp kernel, SymbolTable &symbols) {
   for (BlockArgument argument : kernel.getBody()->getArguments())
     if (!argument.use_empty())
       return (*argument.user_begin())->emitOpError("can't take a memref");
+  function.walk(keepSelectWhole);
   symbols.erase(kernel);
   return success();
 }

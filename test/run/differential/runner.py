@@ -7,10 +7,11 @@ import signal
 import subprocess
 import tempfile
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from . import control, pipelined
+from .reports import SCHEDULES
 from .shrink import shrink
 
 TIMEOUT_SECONDS = 60
@@ -84,13 +85,24 @@ class Runner:
 
     def generate(self, seed):
         if self.family == "pipelined":
-            return pipelined.generate(seed, self.target, self.skipped)
+            return self.force_pairs(pipelined.generate(seed, self.target, self.skipped), seed)
         is_nvidia = self.target.startswith("sm_")
         lacks = {"f64"} if self.target.startswith("mali") else set()
         lacks |= {"f16"} if self.target == "mali-g52" else set()
         # Vulkan drivers are slow to compile large tiles, and matrix instructions need them.
         max_elements = 4096 if is_nvidia and seed % 2 else 512
         return control.generate(seed, self.skipped | lacks, max_elements)
+
+    def force_pairs(self, kernel, seed):
+        """Launches as short as these would never pair their blocks."""
+        if (
+            not self.target.startswith("sm_90a")
+            or "multicast" in dict(kernel.pins)
+            or seed % 4 == 0
+        ):
+            return kernel
+        may_pair = SCHEDULES["multicast"] in self.report(kernel).log
+        return replace(kernel, pins=(*kernel.pins, ("multicast", 2))) if may_pair else kernel
 
     def commands(self, kernel, path):
         if not self.variant:

@@ -12,7 +12,7 @@ using namespace mlir;
 
 namespace weft::tile {
 
-static bool comesFromProduct(Value term, scf::ForOp loop) {
+bool comesFromProduct(Value term, scf::ForOp loop) {
   auto isProduct = [&](Value value) {
     auto mma = value.getDefiningOp<MmaOp>();
     return mma && mma->getParentOp() == loop;

@@ -12,6 +12,9 @@
 
 namespace weft::tile {
 
+/// Whether `term` is computed from a product that is directly in `loop`.
+bool comesFromProduct(mlir::Value term, mlir::scf::ForOp loop);
+
 /// Why blocks can't share `loop`'s trips, and leave the kernel's writes to the
 /// last of them to finish.
 std::optional<Obstacle> findSharingObstacle(mlir::scf::ForOp loop);

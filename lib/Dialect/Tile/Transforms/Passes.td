@@ -292,6 +292,14 @@ def TileDelayProducts : TilePass<"tile-delay-products"> {
   }];
 }
 
+def TileSimplifyMasks : TilePass<"tile-simplify-masks"> {
+  let summary = "Compare constants with a few limits, right before each select";
+  let description = [{
+    On NVIDIA, a thread then holds neither the coordinates of its elements nor
+    the outcomes of their comparisons.
+  }];
+}
+
 def TileBatchReads : TilePass<"tile-batch-reads"> {
   let summary = "Start a thread's reads of arguments together";
   let description = [{

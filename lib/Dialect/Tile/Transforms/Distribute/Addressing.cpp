@@ -70,6 +70,10 @@ EdgeMasks::EdgeMasks(Distributor &state, Value memory, ValueRange indices,
   for (auto [range, original, extent, size] :
        llvm::zip(ranges, indices, window.extents, shape)) {
     Int index = state.getInt(original);
+    if (size == 1 && state.target.isCuda()) {
+      exists = both(exists, lessUnsigned(index, extent));
+      continue;
+    }
     if (isNonNegative(original)) {
       index = clampUnsigned(state.builder, index, extent);
     } else {

@@ -64,6 +64,8 @@ public:
 
 private:
   Tuple reduceOwn(ArrayRef<Tuple> tuples, ArrayRef<int64_t> offsets);
+  /// Whether two lanes get the same value, whichever tuple each takes first.
+  bool isCommutative() const;
   Tuple reduce(const Line &line);
 };
 
@@ -187,11 +189,26 @@ Tuple Reducer::reduceOwn(ArrayRef<Tuple> tuples, ArrayRef<int64_t> offsets) {
   return choose(counts, combine(lower, upper), lower);
 }
 
+bool Reducer::isCommutative() const {
+  Block &body = op->getRegion(0).front();
+  Operation &step = body.front();
+  // These two may give either zero.
+  return op->getNumResults() == 1 && llvm::hasNItems(body, 2) &&
+         step.hasTrait<OpTrait::IsCommutative>() &&
+         !isa<arith::MaxNumFOp, arith::MinNumFOp>(step) &&
+         body.back().getOperand(0) == step.getResult(0) &&
+         llvm::all_of(body.getArguments(), [&](Value argument) {
+           return llvm::is_contained(step.getOperands(), argument);
+         });
+}
+
 Tuple Reducer::reduce(const Line &line) {
   Tuple total = reduceOwn(getTuples(line), line.offsets);
   for (auto [index, bit] : llvm::enumerate(bits)) {
-    auto [lower, upper] = trade(total, bit);
     Int counts = isLive(ArrayRef(bits).take_front(index + 1), bit.stride);
+    auto [lower, upper] = counts.is(1) && isCommutative()
+                              ? std::pair(total, receive(total, bit))
+                              : trade(total, bit);
     total = counts.is(0) ? lower : choose(counts, combine(lower, upper), lower);
   }
   return total;

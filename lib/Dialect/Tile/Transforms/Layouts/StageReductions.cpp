@@ -1,4 +1,5 @@
 #include "Dialect/Tile/Analysis/Rearranging.h"
+#include "Dialect/Tile/Analysis/Remarks.h"
 #include "Dialect/Tile/Transforms/Passes.h"
 #include "Dialect/Tile/Utils/Coordinates.h"
 #include "Dialect/Tile/Utils/Numbers.h"
@@ -241,6 +242,22 @@ void CombinationStager::stageScan() {
   op->erase();
 }
 
+/// Whether a loop only adds the result to a total that it carries.
+static bool isAccumulated(ReduceOp reduce) {
+  auto loop = dyn_cast<scf::ForOp>(reduce->getParentOp());
+  Operation *step = &reduce->getRegion(0).front().front();
+  Operation *user = reduce;
+  while (user->hasOneUse() &&
+         (user == reduce || isa<ReshapeOp, RedistributeOp>(user)))
+    user = *user->user_begin();
+  return loop && isa<arith::AddFOp, arith::AddIOp>(step) &&
+         user->getName() == step->getName() && user->hasOneUse() &&
+         *user->user_begin() == loop.getBody()->getTerminator() &&
+         llvm::any_of(user->getOperands(), [](Value total) {
+           return isa<BlockArgument>(total) && total.hasOneUse();
+         });
+}
+
 namespace {
 struct StageReductionsPass
     : impl::TileStageReductionsBase<StageReductionsPass> {
@@ -257,10 +274,16 @@ struct StageReductionsPass
           !llvm::all_equal(llvm::map_range(op->getOperands(), getDistribution)))
         return;
       int64_t lanes = getShuffleLanes(source->threadCount(), *target);
-      if (auto reduce = dyn_cast<ReduceOp>(op))
-        CombinationStager(op, reduce.getDim(), lanes).stageReduction();
-      else
-        CombinationStager(op, cast<ScanOp>(op).getDim(), lanes).stageScan();
+      auto reduce = dyn_cast<ReduceOp>(op);
+      if (!reduce)
+        return CombinationStager(op, cast<ScanOp>(op).getDim(), lanes)
+            .stageScan();
+      if (isAccumulated(reduce) &&
+          getFarStride(*source, static_cast<int>(reduce.getDim()), lanes))
+        remarkMissed(op->getLoc(), "each iteration waits at barriers for a sum",
+                     {"the summed elements lie in several warps",
+                      "accumulate the whole tile, and sum it after the loop"});
+      CombinationStager(op, reduce.getDim(), lanes).stageReduction();
     });
   }
 };

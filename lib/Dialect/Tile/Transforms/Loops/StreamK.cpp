@@ -13,6 +13,8 @@
 #include "Dialect/Tile/Analysis/IndexFacts.h"
 #include "Dialect/Tile/Analysis/LoopSums.h"
 #include "Dialect/Tile/Analysis/Memory.h"
+#include "Dialect/Tile/Analysis/Products.h"
+#include "Dialect/Tile/Analysis/Resources.h"
 #include "Dialect/Tile/IR/Plan.h"
 #include "Dialect/Tile/Transforms/Loops/Sums.h"
 #include "Dialect/Tile/Transforms/Passes.h"
@@ -65,7 +67,21 @@ static void runShareOnly(scf::ForOp loop, StreamShareOp share) {
   loop.setUpperBound(end.asIndex(builder));
 }
 
-static void stream(KernelOp kernel, scf::ForOp loop) {
+/// Makes a tile of a sum's start just before it is added, so that the loop
+/// doesn't hold it. Any write to an array that it reads comes later still.
+static void delayStart(Value tile, StreamSumOp sum) {
+  Operation *op = tile.getDefiningOp();
+  if (!op || !isa<TensorType>(tile.getType()) || !op->hasOneUse() ||
+      op->getBlock() != sum->getBlock() || op->getNumRegions() != 0 ||
+      getTransport(op).by != TransportKind::Direct ||
+      !(isPure(op) || readsArgument(op)))
+    return;
+  op->moveAfter(sum);
+  for (Value operand : op->getOperands())
+    delayStart(operand, sum);
+}
+
+static void stream(KernelOp kernel, scf::ForOp loop, const Plan &plan) {
   SmallVector<Access> accesses = getAccesses(kernel);
   auto builder =
       ImplicitLocOpBuilder::atBlockBegin(loop.getLoc(), kernel.getBody());
@@ -89,6 +105,13 @@ static void stream(KernelOp kernel, scf::ForOp loop) {
   for (auto [part, total, start] :
        llvm::zip(loop.getResults(), sum.getSums(), starts))
     part.replaceAllUsesExcept(addStart(builder, total, start), sum);
+  int64_t words = 0;
+  for (Type type : loop.getResultTypes())
+    words += getTileWords(type);
+  if (2 * words / plan.threads + kWorkingRegisters > plan.registers)
+    for (Value start : starts)
+      if (start.hasOneUse() && follows(*start.user_begin(), loop))
+        delayStart(start, sum);
 
   for (const Access &access : accesses)
     if (access.writes && !isShared(access.root.getType()))
@@ -116,7 +139,7 @@ struct StreamKPass : impl::TileStreamKBase<StreamKPass> {
           "can't be shared as its plan says; run --tile-plan again");
       return signalPassFailure();
     }
-    stream(kernel, loops.front());
+    stream(kernel, loops.front(), *plan);
   }
 };
 } // namespace

@@ -88,7 +88,7 @@ Expr Walker::formTeams(ArrayRef<Expr> counts) {
 template <typename T>
 static SmallVector<T> turnSpace(ArrayRef<T> values, const Plan &plan) {
   SmallVector<T> turned(values);
-  if (plan.pairDim == llvm::size(values) - 1)
+  if (values.size() > 1 && plan.pairDim == llvm::size(values) - 1)
     std::swap(turned[*plan.pairDim - 1], turned[*plan.pairDim]);
   return turned;
 }
@@ -101,9 +101,12 @@ Int Walker::walkPersistently(ArrayRef<Expr> counts) {
   Expr unshared = sharing.getConstant() > 1 ? launched : min(launched, slots);
   Expr walkers = sharers ? max(unshared, *sharers) : unshared;
   // With an even count, tiles 2i and 2i + 1 are neighbours.
+  Expr wanted = plan.cluster.value_or(2);
   auto countPair = [&](const Expr &blocks) {
-    return plan.pairDim ? eq((counts[*plan.pairDim] % 2) + (blocks % 2), 0) + 1
-                        : 1;
+    return plan.pairDim
+               ? Expr::select((counts[*plan.pairDim] % 2) + (blocks % 2), 1,
+                              wanted)
+               : 1;
   };
   if (plan.pairDim)
     plan.cluster = countPair(walkers);
@@ -164,7 +167,7 @@ Int Walker::takeOneTile(const Target &target) {
 
 static LogicalResult walk(KernelOp kernel, scf::ForallOp space,
                           const Target &target, Plan &plan) {
-  if (plan.pairDim && (space.getRank() < 2 || *plan.pairDim >= space.getRank()))
+  if (plan.pairDim >= space.getRank())
     return space.emitOpError(
         "lacks the dimension along which its plan pairs blocks");
   // Without --tile-stream-k, each block runs whole loops.
@@ -201,7 +204,8 @@ static LogicalResult walk(KernelOp kernel, scf::ForallOp space,
   ImplicitLocOpBuilder builder(space.getLoc(), space);
   SmallVector<Int> deviceCounts = llvm::map_to_vector(
       counts, [&](const Expr &count) { return getOnDevice(builder, count); });
-  plan.cluster = plan.splitK;
+  if (!plan.pairDim)
+    plan.cluster = plan.splitK;
   Walker walker{builder, plan, total, hasLog ? max(total, 1) : total,
                 plan.splitK.value_or(parts.value_or(1))};
   Int place(builder, BlockIdOp::create(builder, 0));

@@ -72,11 +72,16 @@ static std::optional<Obstacle> findStoreObstacle(StoreOp store,
     return Obstacle{"its index may be negative", "clamp the index at 0"};
   // TMA's writes are ordered with no other access, its own included.
   SmallVector<Value> aliases = getAliases(region.array);
-  if (store->getParentOfType<scf::ForOp>() ||
-      store->getParentOfType<scf::WhileOp>() ||
-      llvm::any_of(accesses, [&](const Access &access) {
-        return access.op != store && llvm::is_contained(aliases, access.root);
+  auto isOther = [&](const Access &access) {
+    return access.op != store && llvm::is_contained(aliases, access.root);
+  };
+  if (llvm::any_of(accesses, [&](const Access &access) {
+        return isOther(access) && !access.writes;
       }))
+    return Obstacle{"the kernel reads the array too",
+                    "write the results to another array"};
+  if (store->getParentOfType<scf::ForOp>() ||
+      store->getParentOfType<scf::WhileOp>() || llvm::any_of(accesses, isOther))
     return Obstacle{"each tile accesses the array more than once",
                     "if the kernel allows, store to it once, outside any loop"};
   return std::nullopt;

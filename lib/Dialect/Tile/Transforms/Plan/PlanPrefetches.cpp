@@ -82,6 +82,8 @@ void planPrefetches(scf::ForOp loop, const RegisterPressure &pressure,
   bool isOnlyPipeline = !getTarget(loop)->asyncCopies;
   if (isOnlyPipeline)
     budget = spare - kMinWorkingRegisters / 2;
+  // There is always room for a scalar.
+  budget = std::max<int64_t>(budget, 1);
   auto getCost = [&](Operation *read) {
     return getThreadWords(read) * (isOnlyPipeline && !getFill(read) ? 2 : 1);
   };

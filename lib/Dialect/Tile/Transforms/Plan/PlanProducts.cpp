@@ -102,15 +102,15 @@ static bool prefersWarps(MmaOp mma, const MatrixInstruction &instruction) {
 static SmallVector<const MatrixInstruction *>
 listInstructions(MmaOp mma, bool canStage, const Target &target) {
   SmallVector<const MatrixInstruction *> fitting;
+  SmallVector<const MatrixInstruction *> others;
   for (const std::string &name : target.matrixInstructions)
     if (const MatrixInstruction *instruction = findMatrixInstruction(name);
         takesOperandsOf(*instruction, mma) &&
         (instruction->unit.right != Storage::Shared ||
          (canStage && suitsSharedReads(mma))))
-      fitting.push_back(instruction);
-  std::ranges::stable_partition(fitting, [&](const MatrixInstruction *row) {
-    return prefersWarps(mma, *row);
-  });
+      (prefersWarps(mma, *instruction) ? fitting : others)
+          .push_back(instruction);
+  fitting.append(others);
   return fitting;
 }
 
@@ -245,6 +245,11 @@ void ProductPlanner::remarkOnInstruction(
   else if (!suitsSharedReads(mma))
     obstacle = {"wgmma reads 8-bit operands only with K contiguous",
                 "store the right operand by columns"};
+  else if (mma.getType().getDimSize(0) % best->m == 0 &&
+           mma.getType().getDimSize(1) % best->n == 0 &&
+           mma.getDepth() % best->k == 0)
+    obstacle = {"the block's threads aren't warpgroups that divide it evenly",
+                "pin `threads` to 128 for each 64 rows"};
   else
     obstacle = {
         formatv("its {0}x{1}x{2} doesn't divide into warpgroups' {3}x{4}x{5}",

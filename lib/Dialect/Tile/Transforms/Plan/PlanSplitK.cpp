@@ -70,14 +70,17 @@ static bool suitsCluster(scf::ForOp loop, ArrayRef<MmaOp> products,
          mayRepeat(description.kernel, loop);
 }
 
-/// A split kernel's results can't leave by TMA. Smaller tiles are the better
-/// way to more blocks, unless each computes its operand again.
+/// A split kernel's results can't leave by TMA, and its buffer takes the room
+/// of stages. Smaller tiles are the better way to more blocks, unless each
+/// decodes its operand again. A chain of products is left to stream-K.
 static bool isWorthSplitting(ArrayRef<MmaOp> products) {
   constexpr int64_t kMaxSums = int64_t{128} * 128;
   int64_t sums = 0;
   for (MmaOp mma : products) {
     if (!getInstruction(mma.getPlanAttr()) ||
-        (!isNarrow(mma) && Factor(mma.getA()).read))
+        (!isNarrow(mma) &&
+         (Factor(mma.getA()).read ||
+          comesFromProduct(mma.getA(), Accumulation(mma).loop))))
       return false;
     sums += Accumulation(mma).products.back() == mma
                 ? mma.getType().getNumElements()
