@@ -252,3 +252,15 @@ def test_the_order_for_persistent_blocks_reaches_every_tile(keys):
     arguments = q, long_k, long_v, lengths, None, None, 0.125, None, None, None, None, out
     kernel(*arguments, causal=True, positive_scale=True, tile=tile, device="cpu")
     assert_allclose(out, exact(q, k, v, causal=True), atol=1e-5)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32])
+@pytest.mark.parametrize("exponent", [8, 20, 26, 27, 28, 29, 40])
+def test_large_scores_keep_their_weights_through_many_tiles(exponent, dtype, quick_device):
+    """Their product with the scale is inexact, and every key has one of two."""
+    q, k, v = (x.astype(dtype) for x in operands(20, 300, 32))
+    q[:], k[:] = 0, 0
+    q[..., 0], k[..., 0] = 1021, 1023 - np.arange(300) % 3 // 2
+    scale = 0.7 * 2.0 ** (exponent - 20)
+    found = attention(q, k, v, scale=scale, device=quick_device)
+    assert_allclose(found, exact(q, k, v, scale=scale), atol=1e-3 if dtype is np.float16 else 1e-5)

@@ -46,7 +46,7 @@ class Band(NamedTuple):
             return arange(keys) < (self.length - n).to(i32)
         # `columns - rows` would be the same in each iteration, and hold a whole tile of registers.
         columns, rows = arange(0, keys, 1, i32), queries.to(i32)
-        is_seen = columns - (self.high - n).to(i32) < rows
+        is_seen = columns < rows + (self.high - n).to(i32)
         if self.low is not None:
             is_seen &= columns >= rows + (self.low - n).to(i32)
         if self.is_clipped:

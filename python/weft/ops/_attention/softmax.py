@@ -5,13 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._dtypes import f32
+from ..._dtypes import f32, u32
 from ..._frontend.array import Array
 from ..._frontend.combiners import reduce
 from ..._frontend.language import (
     clamp,
     exp,
     exp2,
+    fma,
     full,
     log,
     maximum,
@@ -91,14 +92,31 @@ def _pick_greater(a: Tile, b: Tile) -> Tile:
     return where(a > b, a, b)
 
 
+def _limit_factor(factor: Any, top: Tile) -> Tile:
+    """`factor`, or a power of two where `top * factor` would pass 2 ** 28.
+
+    That product's rounding is then never more than 8, which the weights can bear. Past the limit,
+    either factor leaves weight only to the scores that equal the top.
+    """
+    exponent = top.bitcast(u32) & 0x7F800000
+    limit = full(top.shape, (2 * 127 + 27) << 23, u32) - exponent
+    return minimum(full(top.shape, factor, f32).bitcast(u32), limit).bitcast(f32)
+
+
 def absorb(state: Softmax, scores: Tile, factor: Any, values: Tile, is_shader: bool) -> Softmax:
-    """`factor` is positive. Fusing it into the subtraction would overflow on large scores."""
+    """`factor` is positive."""
     if is_shader:
         top = _pick_greater(reduce(scores, 1, _pick_greater, keepdims=True), state.top)
+        # Vulkan may round an FMA's product.
+        weights, decay = exp2((scores - top) * factor), exp2((state.top - top) * factor)
     else:
         top = maximum(state.top, scores.max(1, keepdims=True))
-    weights = exp2((scores - top) * factor)
-    decay = exp2((state.top - top) * factor)
+        # The weights and the decay must count from the same rounded product. The minimum keeps the
+        # decay's from being fused.
+        factor = _limit_factor(factor, top)
+        peak = top * factor
+        weights = exp2(fma(scores, factor, -peak))
+        decay = exp2(minimum(state.top * factor, peak) - peak)
     total = state.total * decay + weights.sum(1, keepdims=True)
     return Softmax(top, total, state.sums * decay + weights.to(values.dtype) @ values)
 

@@ -50,7 +50,8 @@ class _Sizes(NamedTuple):
 
 _SIZES = {
     "wgmma": _Sizes(
-        queries=(128, 128, 128, 128, 128, 128, 64, 64),
+        # A narrow head is bound by its softmax, which two blocks on an SM overlap best.
+        queries=(64, 64, 128, 128, 128, 128, 64, 64),
         keys=(128, 128, 128, 128, 64, 64, 32, 32),
         decoded_keys=(128, 128, 64, 64, 64, 64, 32, 32),
         decoded_rows=(8, 16, 64),
@@ -125,7 +126,7 @@ def _limit_keys(features: Features, rows: int, width: int) -> int:
         return 32 if width > 64 else 64
     if features.has_mask and rows >= 64:
         return 64 if width <= 128 else 32
-    return 96 if (features.has_window or features.is_paged) and width > 64 else 128
+    return 96 if features.is_paged and width > 64 else 128
 
 
 def _shrink_for_lengths(tile: AttentionTile, column: int) -> AttentionTile:
