@@ -101,6 +101,10 @@ static void addWarpTiles(const ProductKind &kind, Tiles &tiles) {
     if (!kind.isPaired)
       tiles.push_back({rows, 32, elements / 64, false});
     tiles.push_back({rows, 64, elements / 64, false});
+    // A cluster splits this one, where a weight has too few columns for the
+    // SMs.
+    if (rows > kWarpRows && !kind.isPaired)
+      tiles.push_back({rows, 64, elements / 64, true});
     // Three blocks to an SM even out what two would leave.
     if (kind.decodeInstructions <= 1.5 * kDecodeInstructions)
       tiles.push_back({rows, 64, elements / 128, false, 128, 3, maySave});
@@ -125,7 +129,11 @@ static Tiles listPackedGroupTiles(const ProductKind &kind) {
                      mayShare && rows * columns <= kMaxSharedSums});
   };
   add(32, kGroupWidth, false);
+  if (!kind.isPaired)
+    tiles.push_back({32, kGroupWidth, 128});
   for (int64_t rows : {32, 48, 64}) {
+    if (rows == kGroupWidth)
+      add(rows, kGroupWidth);
     add(rows, 2 * kGroupWidth);
     if (rows > 32 || kind.isPaired)
       add(rows, kWidest, rows < 64 || kind.isPaired);
@@ -165,9 +173,14 @@ static Tiles listGroupTiles(const ProductKind &kind) {
     return kind.codeBits != 0 ? listPackedGroupTiles(kind)
                               : listPlainGroupTiles(kind);
   // Each trip's sums take registers of their own, before they are scaled.
-  if (kind.codeBits != 0)
-    return {
+  if (kind.codeBits != 0) {
+    Tiles tiles{
         {16, 64, 128}, {64, 64, 128}, {96, 128, 128}, {128, 128, 128, false}};
+    // This one multiplies half of its rows at a time.
+    if (!kind.isPaired)
+      tiles.push_back({kWidest, 128, 128, false});
+    return tiles;
+  }
   // So do those of fp8, which are added to the rest in f32.
   return {{64, 64, 64},
           {128, 128, 128},

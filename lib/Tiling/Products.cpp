@@ -38,7 +38,7 @@ private:
     return kind.codeBits != 0 ? kind.codeBits : kind.bits;
   }
   Trip describeTrip() const;
-  int64_t estimatePairedTripClocks() const;
+  int64_t estimateTripClocks(bool isPaired, bool isStraddling) const;
   /// These two foresee what the scheduler decides.
   int64_t countResidentBlocks() const;
   int64_t limitCluster() const;
@@ -83,15 +83,18 @@ Trip Estimator::describeTrip() const {
   return trip;
 }
 
-/// A pair of blocks fetches the larger operand once.
-int64_t Estimator::estimatePairedTripClocks() const {
+/// A pair of blocks fetches the larger operand once. Rows that straddle lines
+/// of the cache take twice as long.
+int64_t Estimator::estimateTripClocks(bool isPaired, bool isStraddling) const {
   Trip trip = describeTrip();
-  if (target.bulkCopies && multiplier != Multiplier::Threads && !isNarrow &&
-      limitCluster() == 1)
+  bool hasProducer = target.bulkCopies && multiplier != Multiplier::Threads;
+  if (isPaired && hasProducer && !isNarrow && limitCluster() == 1)
     trip.bytes -= tile.depth *
                   std::max(tile.rows * kind.bits, columns * getRightBits()) /
                   16;
-  return estimateTripClocks(trip, target);
+  if (isStraddling && hasProducer && kind.codeBits == 0)
+    trip.bytes *= 2;
+  return weft::estimateTripClocks(trip, target);
 }
 
 int64_t Estimator::countResidentBlocks() const {
@@ -126,7 +129,7 @@ Expr Estimator::estimate(const ProductSizes &sizes, const Expr &cores) const {
   Expr across = ceilDiv(sizes.columns, columns);
   Expr tiles = sizes.count * down * across;
   Expr trips = ceilDiv(sizes.depth, tile.depth);
-  int64_t tripClocks = estimateTripClocks(describeTrip(), target);
+  int64_t tripClocks = estimateTripClocks(false, false);
   int64_t resident = countResidentBlocks();
   SharedLoop loop(target, cores, resident, tripClocks, 4 * tile.rows * columns,
                   /*streamedBytes=*/0, tiles, trips);
@@ -141,18 +144,23 @@ Expr Estimator::estimate(const ProductSizes &sizes, const Expr &cores) const {
   Expr ends =
       rounds *
       (latency * (kWritingLatencies + (isPersistent ? 0 : kFillingLatencies)));
-  int64_t paired = estimatePairedTripClocks();
   bool pairsDown = columns * getRightBits() >= tile.rows * kind.bits;
+  auto timeTrip = [&](bool isStraddling) {
+    return Expr::select((pairsDown ? down : across) % 2,
+                        estimateTripClocks(false, isStraddling),
+                        estimateTripClocks(true, isStraddling));
+  };
+  Expr actual = Expr::select(
+      sizes.depth %
+          std::max<int64_t>(8 * target.rates.cacheLineBytes / kind.bits, 1),
+      timeTrip(true), timeTrip(false));
   // `busiest` is the time of that core's trips. Nothing overlaps the `tail`.
   auto finish = [&](Expr busiest, int64_t tail) {
     // Idle cores leave their power and their share of the cache to the others.
     if (isPersistent)
       busiest = (busiest * 3 + evenly) / 4;
-    if (paired != tripClocks)
-      busiest =
-          busiest *
-          Expr::select((pairsDown ? down : across) % 2, tripClocks, paired) /
-          tripClocks;
+    if (actual != Expr(tripClocks))
+      busiest = busiest * actual / tripClocks;
     return overlap(busiest + ends, dram) + tail;
   };
 
@@ -170,7 +178,7 @@ Expr Estimator::estimate(const ProductSizes &sizes, const Expr &cores) const {
 
   Expr least =
       finish(isPersistent ? whole : min(whole, loop.timeEqualParts()), 0);
-  if (int64_t tail = loop.getSendClocks(); isPersistent)
+  if (int64_t tail = loop.getStreamKTail(); isPersistent)
     least = min(least, finish(loop.timeStreamK() - tail +
                                   evenly * waiting / (tripClocks * resident),
                               tail));

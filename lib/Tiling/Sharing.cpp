@@ -43,6 +43,8 @@ SharedLoop::SharedLoop(const Target &target, Expr coreCount, int64_t occupancy,
   // which the cache takes at a quarter of the rate of reads.
   sendClocks = 5 * rates.latencyClocks + 4 * transfer;
   receiveClocks = std::max<int64_t>(rates.latencyClocks / 4 + transfer, 1);
+  // The last sender's reader then sees the count, reads the part and resets it.
+  streamKTail = sendClocks + 3 * rates.latencyClocks;
   clusterClocks = rates.latencyClocks + 5 * transfer;
 }
 
@@ -54,10 +56,13 @@ Expr SharedLoop::timeWholeTiles() const {
   return ceilDiv(tiles, cores) * trips * tripClocks;
 }
 
+/// A cluster lies in one group of SMs, and those of more than two blocks leave
+/// some of each group idle.
+static Expr countClustered(const Expr &cores) { return cores * 9 / 10; }
+
 Expr SharedLoop::fillClusters(int64_t limit) const {
-  // A cluster lies in one group of SMs, and large ones leave some of each idle.
   auto fits = [&](int64_t count) {
-    Expr usable = count > 2 && occupancy == 1 ? cores * 9 / 10 : cores;
+    Expr usable = count > 2 && occupancy == 1 ? countClustered(cores) : cores;
     return le(tiles * count, usable) && le(count * kMinTripsInCluster, trips);
   };
   // The usual answer comes first.
@@ -68,9 +73,13 @@ Expr SharedLoop::fillClusters(int64_t limit) const {
 }
 
 Expr SharedLoop::timeClusters(int64_t limit) const {
-  return ceilDiv(tiles, cores) * ceilDiv(trips, fillClusters(limit)) *
-             tripClocks +
-         clusterClocks;
+  Expr blocks = fillClusters(limit);
+  Expr waves = ceilDiv(tiles, cores);
+  // Clusters that find no room of their own double up on an SM.
+  if (occupancy > 1 && limit > 2)
+    waves =
+        waves + (lt(2, blocks) && lt(countClustered(cores), tiles * blocks));
+  return waves * ceilDiv(trips, blocks) * tripClocks + clusterClocks;
 }
 
 Expr SharedLoop::chooseClusterBlocks(int64_t limit) const {
@@ -126,7 +135,7 @@ Expr SharedLoop::timeStreamK() const {
   Expr slots = cores * occupancy;
   Expr last = max(tiles % slots, 1);
   Expr even = (tiles * trips * tripClocks + last * (sendClocks / 2)) / cores;
-  return max(even, trips * tripClocks / max(limitParts(), 1)) + sendClocks +
+  return max(even, trips * tripClocks / max(limitParts(), 1)) + streamKTail +
          min(slots / last, kMaxParts) * receiveClocks;
 }
 
@@ -134,7 +143,8 @@ Expr SharedLoop::gainsFromStreamK(int64_t limit) const {
   Expr others =
       limit > 1 ? min(timeWholeTiles(), timeClusters(limit)) : timeWholeTiles();
   // DRAM doesn't overlap the handover.
-  return lt(addDram(timeStreamK() - sendClocks) + sendClocks, addDram(others));
+  return lt(addDram(timeStreamK() - streamKTail) + streamKTail,
+            addDram(others));
 }
 
 } // namespace weft

@@ -55,7 +55,7 @@ public:
   /// The same, if all cores had equal work and sharing cost nothing.
   Expr timeEvenly() const { return tiles * trips * tripClocks / cores; }
   /// The parts of those times that follow the last trip.
-  int64_t getSendClocks() const { return sendClocks; }
+  int64_t getStreamKTail() const { return streamKTail; }
   int64_t getClusterClocks() const { return clusterClocks; }
 
 private:
@@ -70,6 +70,8 @@ private:
   /// that adds it.
   int64_t sendClocks;
   int64_t receiveClocks;
+  /// From the last trip of a stream-K launch to the store of its last tile.
+  int64_t streamKTail;
   /// What adding up a cluster's parts costs.
   int64_t clusterClocks;
   Expr allTiles;

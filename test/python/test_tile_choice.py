@@ -46,7 +46,7 @@ def find_method(kind, target):
 def test_any_extents_get_one_of_a_few_tiles(kind, target):
     chooser, draw = find_method(kind, target).chooser, random.Random(0)
     # docs/ops.md states these.
-    assert len(chooser.tiles) <= (27 if target == "sm_90a" else 4)
+    assert len(chooser.tiles) <= (30 if target == "sm_90a" else 4)
     for _ in range(300):
         sizes = (draw.choice([0, 1, 2**62, int(2 ** draw.uniform(0, 18))]) for _ in range(4))
         assert chooser.find(*sizes, 132) in chooser.tiles

@@ -69,8 +69,8 @@ def grouped_matmul(
     BM, BN = tile[:2]
     pin_tile(tile, is_grouped=True)
 
-    for slot, n in tiles((count_slots(ends, E, rows, BM), N), (1, BN)):
-        expert, start, end, offset = find_slot(ends, E, slot, rows, BM)
+    for outer, inner, n in tiles((*count_slots(ends, E, rows, BM), N), (1, 1, BN)):
+        expert, start, end, offset = find_slot(ends, E, outer + inner, rows, BM)
         if start + offset < end:
             columns = Columns(weight, permutation, bias, (expert,), (n,), BN)
             (sums,) = sum_products(Rows(a, row_scales, (start + offset,)), columns, K, tile, care)

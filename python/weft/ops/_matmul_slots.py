@@ -17,6 +17,7 @@ from .._launching.kernel import kernel
 # A scan of this many experts repays its time on any tile, and of this many on a full one.
 _FEW_EXPERTS, _MANY_EXPERTS = 16, 256
 _MOST_I32 = 2**31 - 1
+_SHORT_ROWS = 32
 # How many experts, or slots, `list_slots` takes at a time.
 _SPAN = 128
 # Each slot's expert, first row and end.
@@ -65,8 +66,14 @@ def _search_slots(ends: Array, slot: Tile, rows: Tile, BM: int) -> tuple[Tile, T
     return expert, _first_row(ends, expert, rows) // BM + expert
 
 
-def count_slots(ends: Array, E: Tile, rows: Tile, BM: int) -> Any:
-    return ends.shape[0] if ends.ndim == 2 else rows // BM + E + 1
+def count_slots(ends: Array, E: Tile, rows: Tile, BM: int) -> tuple[Any, Any]:
+    """Two extents of a tile space, of which one is 1. A slot is the sum of their coordinates.
+
+    Blocks walk a space's last two dimensions in bands, which lets an expert's tall tiles share its
+    weight in the cache. Short tiles share nothing, and bands would mix the idle slots among them.
+    """
+    slots = ends.shape[0] if ends.ndim == 2 else rows // BM + E + 1
+    return (slots, 1) if BM <= _SHORT_ROWS else (1, slots)
 
 
 def find_slot(

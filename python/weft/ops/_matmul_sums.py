@@ -5,13 +5,15 @@ from typing import Any, NamedTuple
 
 from .._dtypes import DType, f32, f64, i32
 from .._frontend.array import Array
-from .._frontend.language import arange, fma, mma, where, zeros
+from .._frontend.language import arange, concatenate, fma, mma, where, zeros
 from .._frontend.tile import Tile
 from .._weights.encoding import ScaledEncoding, WeightTile
 from .._weights.in_kernels import WeightArrays
 from .._weights.parts import WHOLE, Position
 from ._matmul_rounding import reorder_for_bytes
 from ._matmul_tiles import ProductTile
+
+_MOST_STEP_SUMS = 192 * 128
 
 
 class Care(enum.Enum):
@@ -39,6 +41,10 @@ class Rows(NamedTuple):
         if self.at[-1].shape:
             return self.a.gather((*self.at, k + arange(shape[1])))
         return self.a.load((*self.at, k), shape)
+
+    def skip(self, count: int) -> "Rows":
+        """Those from this one on. They must not be gathered."""
+        return self._replace(at=(*self.at[:-1], self.at[-1] + count)) if count else self
 
     def gather(self, columns: Tile, count: int) -> Tile:
         *outer, m = self.at
@@ -108,19 +114,29 @@ def _sum_dequantized(
     return sums
 
 
-def _add_groups(
-    inputs: tuple[Tile, ...], encoding: ScaledEncoding, tile: WeightTile, sums: Tile
-) -> Tile:
-    """Each of `inputs` meets one group of the tile's rows, whose sums are then scaled."""
+def _load_groups(
+    encoding: ScaledEncoding, tile: WeightTile, depth: int, dtype: DType
+) -> tuple[tuple[Tile, Tile], ...]:
+    """The codes and the scales of each `depth` rows of the tile."""
     *expert, k, n = tile.at
-    dtype, depth = inputs[0].dtype, inputs[0].shape[1]
-    codes = _load_codes(encoding, tile, dtype)
-    for number, x in enumerate(inputs):
-        first = number * depth
-        at, shape = (*expert, k + first, n), (depth, tile.shape[1])
-        group = WeightTile(tile.parts, tile.arrays, at, shape, tile.alignment)
-        product = x @ codes[first : first + depth]
-        sums = fma(product.to(f32), encoding.load_scales(group, dtype), sums)
+    codes, shape = _load_codes(encoding, tile, dtype), (depth, tile.shape[1])
+    return tuple(
+        (
+            codes[first : first + depth],
+            encoding.load_scales(
+                WeightTile(tile.parts, tile.arrays, (*expert, k + first, n), shape, tile.alignment),
+                dtype,
+            ),
+        )
+        for first in range(0, tile.shape[0], depth)
+    )
+
+
+def _add_groups(
+    inputs: tuple[Tile, ...], groups: tuple[tuple[Tile, Tile], ...], sums: Tile
+) -> Tile:
+    for x, (codes, scales) in zip(inputs, groups, strict=True):
+        sums = fma((x @ codes).to(f32), scales, sums)
     return sums
 
 
@@ -132,22 +148,37 @@ def _sum_codes(rows: Rows, columns: Columns, K: Tile, tile: ProductTile) -> tupl
     BM, BN, BK = tile[:3]
     dtype, is_whole = rows.a.dtype, encoding.group_size == WHOLE
     depth = BK if is_whole else min(BK, encoding.group_size)
-    sums = tuple(zeros((BM, BN), i32 if is_whole and dtype.is_integer else f32) for _ in starts)
+    # A step's sums are live beside the totals, so a large tile multiplies half its rows at a time.
+    height = BM // 2 if BM * BN > _MOST_STEP_SUMS else BM
+    bands = tuple(rows.skip(first) for first in range(0, BM, height))
+    start = zeros((height, BN), i32 if is_whole and dtype.is_integer else f32)
+    sums = tuple(tuple(start for _ in starts) for _ in bands)
     for k in range(0, K, BK):
-        inputs = tuple(rows.load(k + offset, (BM, depth)) for offset in range(0, BK, depth))
-        parts = tuple(weight.select((*expert, k, n), (BK, BN), alignment) for n in starts)
-        sums = tuple(
-            mma(inputs[0], _load_codes(encoding, part, dtype), total)
-            if is_whole
-            else _add_groups(inputs, encoding, part, total)
-            for part, total in zip(parts, sums, strict=True)
+        inputs = tuple(
+            tuple(band.load(k + offset, (height, depth)) for offset in range(0, BK, depth))
+            for band in bands
         )
+        parts = tuple(weight.select((*expert, k, n), (BK, BN), alignment) for n in starts)
+        weights: Any = tuple(
+            _load_codes(encoding, part, dtype)
+            if is_whole
+            else _load_groups(encoding, part, depth, dtype)
+            for part in parts
+        )
+        sums = tuple(
+            tuple(
+                mma(x[0], w, total) if is_whole else _add_groups(x, w, total)
+                for w, total in zip(weights, totals, strict=True)
+            )
+            for x, totals in zip(inputs, sums, strict=True)
+        )
+    joined = tuple(concatenate(halves) for halves in zip(*sums, strict=True))
     if not is_whole:
-        return sums
+        return joined
     parts = tuple(weight.select((*expert, 0, n), (BK, BN), alignment) for n in starts)
     return tuple(
         total.to(f32) * encoding.load_scales(part, dtype).broadcast_to((1, BN))
-        for part, total in zip(parts, sums, strict=True)
+        for part, total in zip(parts, joined, strict=True)
     )
 
 

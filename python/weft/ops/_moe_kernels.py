@@ -92,8 +92,8 @@ def gate_experts(
     assert is_shifted or H % alignment == 0, "the halves of b are not aligned"
     pin_tile(tile, is_grouped=True)
 
-    for slot, n in tiles((count_slots(ends, E, rows, BM), H), (1, width)):
-        expert, start, end, offset = find_slot(ends, E, slot, rows, BM)
+    for outer, inner, n in tiles((*count_slots(ends, E, rows, BM), H), (1, 1, width)):
+        expert, start, end, offset = find_slot(ends, E, outer + inner, rows, BM)
         if start + offset < end:
             chosen = sources[start:end].load(offset, BM, -1).to(index)
             starts = (n, H // multiple * multiple + n)
