@@ -72,8 +72,10 @@ struct KernelLowering {
   mlir::ImplicitLocOpBuilder builder;
   llvm::DenseMap<mlir::Value, mlir::Value> pointers;
   llvm::DenseMap<mlir::Value, PipeCursor> cursors;
-  /// Shared memory's address, for each block's descriptors.
+  /// Shared memory's address, for the descriptors in and under each block.
   llvm::DenseMap<mlir::Block *, mlir::Value> descriptorBases;
+  /// Those that wait for the last of their chain, to be lowered with it.
+  llvm::SmallVector<ThreadGroupMmaOp> chainedIssues;
   /// For an op that one thread issues in a producer of many: whether this
   /// thread is in the producer's first warp.
   llvm::DenseMap<mlir::Operation *, mlir::Value> leadWarps;

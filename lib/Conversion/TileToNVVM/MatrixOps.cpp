@@ -64,18 +64,29 @@ LogicalResult lower(KernelLowering &state, ThreadMmaOp op) {
 
 /// Descriptors count from their own copy of shared memory's address. ptxas puts
 /// the common one in a thread's own register once any divergent code uses it,
-/// and would then move each descriptor to uniform registers by itself.
+/// and would then move each descriptor to uniform registers by itself. The copy
+/// is made before the loops, since the address takes a slow special register.
+static Value getDescriptorBase(KernelLowering &state) {
+  ImplicitLocOpBuilder &builder = state.builder;
+  Operation *place = &*builder.getInsertionPoint();
+  while (auto loop = place->getParentOfType<LoopLikeOpInterface>())
+    place = loop;
+  Value &base = state.descriptorBases[place->getBlock()];
+  if (!base) {
+    OpBuilder::InsertionGuard guard(builder);
+    builder.setInsertionPoint(place);
+    // The mask drops the block's place in its cluster.
+    std::string text =
+        ("mov.u32 $0, " + kSharedSymbol + ";\n\tand.b32 $0, $0, 0x3ffff;")
+            .str();
+    base = state.emitAsm(text, "=r", builder.getI32Type(), {}).front();
+  }
+  return base;
+}
+
 static Int getOperandAddress(KernelLowering &state, Value memory) {
   AllocOp buffer = getBuffer(memory);
-  Value &base = state.descriptorBases[state.builder.getInsertionBlock()];
-  if (!base)
-    base = LLVM::InlineAsmOp::create(
-               state.builder, state.builder.getI32Type(), ValueRange(),
-               ("mov.u32 $0, " + kSharedSymbol + ";").str(), "=r",
-               /*has_side_effects=*/false, /*is_align_stack=*/false,
-               LLVM::TailCallKind::None, nullptr, nullptr)
-               .getRes();
-  Int address = state.getInt(base);
+  Int address = state.getInt(getDescriptorBase(state));
   if (auto stage = memory.getDefiningOp<ViewOp>())
     address = address + state.getInt(stage.getBounds().front()).toI32() *
                             getStageBytes(buffer);
@@ -86,7 +97,6 @@ LogicalResult lower(KernelLowering &state, DescriptorOp op) {
   ImplicitLocOpBuilder &builder = state.builder;
   // Addresses and strides are in units of 16 bytes. The start is in bits 0-13,
   // the leading stride in 16-29, the other in 32-45, and the swizzle in 62-63.
-  constexpr int64_t kAddressMask = 0x3ffff;
   uint32_t swizzle = op.getSwizzleBytes();
   uint64_t mode = swizzle == 128  ? 1
                   : swizzle == 64 ? 2
@@ -98,8 +108,7 @@ LogicalResult lower(KernelLowering &state, DescriptorOp op) {
   Int address =
       getOperandAddress(state, op.getMemory()) + state.getInt(op.getAddress());
   // No field overflows, so the sum is of the low words alone.
-  Value low = (((address & kAddressMask) >> 4) + static_cast<int32_t>(fields))
-                  .asI32(builder);
+  Value low = ((address >> 4) + static_cast<int32_t>(fields)).asI32(builder);
   Value high = state.getI32(static_cast<int32_t>(fields >> 32));
   op.replaceAllUsesWith(
       fromWords(builder, {low, high}, builder.getI64Type()).front());
@@ -107,12 +116,13 @@ LogicalResult lower(KernelLowering &state, DescriptorOp op) {
 }
 
 /// Constraints under which `sums` are written, after `others` as inputs; if
-/// `inPlace`, they are read too.
+/// `inPlace`, they are read too. No other input may share their registers.
 static std::string constrainSums(TypeRange sums, StringRef others,
                                  bool inPlace) {
   std::string constraints;
   for (Type sum : sums)
-    constraints += sum.isF32() ? "=f," : "=r,";
+    constraints +=
+        std::string(inPlace ? "=" : "=&") + (sum.isF32() ? "f," : "r,");
   constraints += others;
   for (size_t index = 0; inPlace && index < sums.size(); ++index)
     constraints += std::to_string(index) + ",";
@@ -129,14 +139,15 @@ static std::string listOperands(size_t first, size_t count) {
 // NVVM's wgmma op takes A only from shared memory, and its wait has no operands
 // to keep the accumulators' readers after it.
 
-LogicalResult lower(KernelLowering &state, ThreadGroupMmaOp op) {
+/// The instruction, whose left and right operands are numbered from `first`.
+static std::string spellIssue(ThreadGroupMmaOp op, size_t first,
+                              bool accumulates) {
   const MatrixInstruction &instruction =
       *findMatrixInstruction(op.getInstruction());
-  size_t sums = op.getC().size();
   size_t lefts = op.getA().size();
   bool inRegisters = lefts > 1;
-  std::string a = inRegisters ? "{" + listOperands(sums, lefts) + "}"
-                              : listOperands(sums, 1);
+  std::string a = inRegisters ? "{" + listOperands(first, lefts) + "}"
+                              : listOperands(first, 1);
   // Floats may scale A and B, and 16-bit ones may be transposed.
   bool isFloat = instruction.accumulatorType == "f32";
   std::string options = isFloat ? ", 1, 1" : "";
@@ -144,26 +155,61 @@ LogicalResult lower(KernelLowering &state, ThreadGroupMmaOp op) {
     if (!inRegisters)
       options += op.getATransposed() ? ", 1" : ", 0";
     options += op.getBTransposed() ? ", 1" : ", 0";
-  } else if (op.getATransposed() || op.getBTransposed()) {
-    return op.emitOpError("reads 8-bit operands only with K contiguous");
   }
-  bool accumulates = !llvm::all_of(op.getC(), [](Value sum) {
-    return matchPattern(sum, m_PosZeroFloat()) || matchPattern(sum, m_Zero());
-  });
-  std::string text = llvm::formatv(
+  return llvm::formatv(
       "wgmma.mma_async.sync.aligned.m{0}n{1}k{2}.{3}.{4}.{4} {5}, {6}, {7}, "
       "{8}{9};",
       instruction.m, op.getColumns(), instruction.k, isFloat ? "f32" : "s32",
-      getInputName(instruction), "{" + listOperands(0, sums) + "}", a,
-      listOperands(sums + lefts, 1), accumulates ? 1 : 0, options);
+      getInputName(instruction), "{" + listOperands(0, op.getC().size()) + "}",
+      a, listOperands(first + lefts, 1), accumulates ? 1 : 0, options);
+}
+
+/// Whether the next op with an effect is an issue of the same product, which
+/// alone takes the sums of `op`.
+static bool isContinued(ThreadGroupMmaOp op) {
+  Operation *after = op->getNextNode();
+  while (after && !isa<ThreadGroupMmaOp>(after) && isMemoryEffectFree(after))
+    after = after->getNextNode();
+  auto next = dyn_cast_if_present<ThreadGroupMmaOp>(after);
+  return next && !op.getLast() && !next.getFirst() &&
+         llvm::equal(next.getC(), op.getD()) &&
+         llvm::all_of(op.getD(), [](Value sum) { return sum.hasOneUse(); });
+}
+
+/// A chain of issues becomes one statement. LLVM's time grows with the operands
+/// of its statements, and most of those are sums.
+LogicalResult lower(KernelLowering &state, ThreadGroupMmaOp op) {
+  if ((op.getATransposed() || op.getBTransposed()) &&
+      !findMatrixInstruction(op.getInstruction())->inputType.ends_with("f16"))
+    return op.emitOpError("reads 8-bit operands only with K contiguous");
+  state.chainedIssues.push_back(op);
+  if (isContinued(op))
+    return success();
+
+  auto issues = std::exchange(state.chainedIssues, {});
+  ThreadGroupMmaOp head = issues.front();
+  bool accumulates = !llvm::all_of(head.getC(), [](Value sum) {
+    return matchPattern(sum, m_PosZeroFloat()) || matchPattern(sum, m_Zero());
+  });
+  SmallVector<std::string> lines;
   // In the same statement, the fence follows whatever wrote these registers.
-  if (op.getFirst())
-    text = "wgmma.fence.sync.aligned;\n\t" + text;
+  if (head.getFirst())
+    lines.emplace_back("wgmma.fence.sync.aligned;");
+  SmallVector<Value> inputs;
+  std::string constraints;
+  for (ThreadGroupMmaOp issue : issues) {
+    lines.push_back(spellIssue(issue, op.getC().size() + inputs.size(),
+                               accumulates || issue != head));
+    llvm::append_range(inputs, issue.getA());
+    inputs.push_back(issue.getB());
+    constraints += issue.getA().size() > 1 ? "r,r,r,r,l," : "l,l,";
+  }
+  if (accumulates)
+    llvm::append_range(inputs, head.getC());
   op->replaceAllUsesWith(state.emitAsm(
-      text,
-      constrainSums(op.getResultTypes(), inRegisters ? "r,r,r,r,l," : "l,l,",
-                    accumulates),
-      op.getResultTypes(), op.getOperands().drop_back(accumulates ? 0 : sums)));
+      llvm::join(lines, "\n\t"),
+      constrainSums(op.getResultTypes(), constraints, accumulates),
+      op.getResultTypes(), inputs));
   if (op.getLast())
     NVVM::WgmmaGroupSyncAlignedOp::create(state.builder);
   return success();
