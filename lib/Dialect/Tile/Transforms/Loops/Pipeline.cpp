@@ -70,7 +70,9 @@ LogicalResult LoopPipeliner::findCopies() {
 /// Starts the copies of the iteration `ahead` after `from`, if there is one.
 void LoopPipeliner::startCopies(const Int &from, int64_t ahead,
                                 const Int &stage) {
-  Int counter = from + Int(builder, loop.getStep()) * ahead;
+  // A step is positive. Saying so keeps what is known of the counter's sign,
+  // and with it the alignment of quotients, on which the copies were planned.
+  Int counter = from + max(Int(builder, loop.getStep()), 0) * ahead;
   Value exists = less(counter, Int(builder, loop.getUpperBound()))
                      .as(builder, builder.getI1Type());
   auto guard = scf::IfOp::create(builder, exists);
