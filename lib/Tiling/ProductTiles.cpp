@@ -248,7 +248,8 @@ static Tiles listRegisterTiles(const ProductKind &kind) {
   // A word holds two columns, which one thread takes, and 16 bytes hold codes
   // from all of these rows.
   int64_t depth = kind.codeBits > 6 ? 32 : 64;
-  Tiles tiles{{1, 128, depth}};
+  Tiles tiles{{1, 128, depth, !kind.isPaired}};
+  tiles.back().splitsPair = kind.isPaired;
   if (isCrowded)
     return tiles;
   if (kind.bits == 8) {
@@ -258,8 +259,9 @@ static Tiles listRegisterTiles(const ProductKind &kind) {
     return tiles;
   }
   // From 16 rows on, the block decodes the weight once, into a buffer.
-  for (int64_t rows : {16, 64})
-    tiles.push_back({rows, 64, 32, false});
+  tiles.push_back({16, 64, 32, false});
+  // Activations in f32 leave a thread room for only half as many sums.
+  tiles.push_back({64, 64, 32, false, kind.bits == 32 ? 256 : 0});
   return tiles;
 }
 
@@ -289,7 +291,7 @@ Tiles listProductTiles(const ProductKind &kind, const Target &target) {
     bool hasRoom = kind.isGrouped && hasLargeGroupTiles(target) &&
                    kind.bits <= 16 && tile.rows <= 2 * kind.bits;
     // One that starts inside a fragment spares 16 of its columns.
-    if (kind.isPaired && !hasRoom)
+    if (kind.isPaired && !hasRoom && !tile.splitsPair)
       tile.columns = std::max<int64_t>(tile.columns / 2, 32);
     // The host can't count an expert's tiles, as stream-K needs.
     if (kind.isGrouped)

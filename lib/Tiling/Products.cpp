@@ -157,8 +157,10 @@ Expr Estimator::estimate(const ProductSizes &sizes, const Expr &cores) const {
   // `busiest` is the time of that core's trips. Nothing overlaps the `tail`.
   auto finish = [&](Expr busiest, int64_t tail) {
     // Idle cores leave their power and their share of the cache to the others.
-    if (isPersistent)
-      busiest = (busiest * 3 + evenly) / 4;
+    // That helps less where a core's own decoding bounds it.
+    bool decodes = kind.codeBits != 0 && multiplier == Multiplier::Warpgroups;
+    if (int64_t parts = decodes ? 8 : 4; isPersistent)
+      busiest = (busiest * (parts - 1) + evenly) / parts;
     if (actual != Expr(tripClocks))
       busiest = busiest * actual / tripClocks;
     return overlap(busiest + ends, dram) + tail;

@@ -44,6 +44,8 @@ struct ProductTile {
   int64_t threads = 0;
   int64_t residentBlocks = 0;
   bool scalesSums = false;
+  /// Each product of a pair has its own loop, so one weight is live at a time.
+  bool splitsPair = false;
 };
 
 struct ProductSizes {

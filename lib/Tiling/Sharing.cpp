@@ -135,8 +135,12 @@ Expr SharedLoop::timeStreamK() const {
   Expr slots = cores * occupancy;
   Expr last = max(tiles % slots, 1);
   Expr even = (tiles * trips * tripClocks + last * (sendClocks / 2)) / cores;
-  return max(even, trips * tripClocks / max(limitParts(), 1)) + streamKTail +
-         min(slots / last, kMaxParts) * receiveClocks;
+  Expr parts = max(limitParts(), 1);
+  // A last wave of few tiles has too few parts for all the blocks.
+  Expr limited = tiles / slots * occupancy * trips * tripClocks +
+                 trips * tripClocks / parts;
+  return max(even, limited) + streamKTail +
+         min(slots / last, parts) * receiveClocks;
 }
 
 Expr SharedLoop::gainsFromStreamK(int64_t limit) const {

@@ -20,9 +20,9 @@ struct ProductChooser {
 static nb::list listTiles(const ProductChooser &chooser) {
   nb::list tiles;
   for (const ProductTile &tile : listProductTiles(chooser.kind, chooser.target))
-    tiles.append(nb::make_tuple(tile.rows, tile.columns, tile.depth,
-                                tile.mayShare, tile.threads,
-                                tile.residentBlocks, tile.scalesSums));
+    tiles.append(nb::make_tuple(
+        tile.rows, tile.columns, tile.depth, tile.mayShare, tile.threads,
+        tile.residentBlocks, tile.scalesSums, tile.splitsPair));
   return tiles;
 }
 

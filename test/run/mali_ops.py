@@ -12,12 +12,12 @@ from weft import ArrayType, bf16, f16, f32, i8, i32, ops
 from weft.ops._registry import find_operator
 
 
-def _packed(bits, scales=np.float16, experts=0, has_zeros=False):
+def _packed(bits, scales=np.float16, experts=0, has_zeros=False, group_size=128):
     shape = (*[experts] * bool(experts), 128, 16)
     codes = np.zeros(shape, np.uint8 if has_zeros else np.int8)
-    groups = (*shape[:-2], 1, 16)
+    groups = (*shape[:-2], 128 // group_size, 16)
     zeros = np.zeros(groups, np.uint8) if has_zeros else None
-    return weft.pack(codes, np.ones(groups, scales), zeros, bits=bits, group_size=128)
+    return weft.pack(codes, np.ones(groups, scales), zeros, bits=bits, group_size=group_size)
 
 
 def _permuted():
@@ -33,6 +33,11 @@ def list_calls():
         "matmul i8": (ops.matmul, [ArrayType(i8, 2)] * 2, {}),
         "matmul batch f32": (ops.matmul, batch, {"bias": ArrayType(f32, 1)}),
         "matmul permuted f16": (ops.matmul, [ArrayType(f16, 2), _permuted()], {}),
+        "matmul int4 by i8": (
+            ops.matmul,
+            [ArrayType(f16, 2), _packed(4, group_size=32)],
+            {"activations": i8},
+        ),
     }
     # Leading dimensions that can't be merged take registers, and no array has more than these.
     deep = {dtype: ArrayType(dtype, 8) for dtype in (f32, f16, i8)}
@@ -59,6 +64,11 @@ def list_calls():
         for size in (32, 64, 96, 128, 192, 256):
             options = {"head_dim": size, "causal": True, "kv_lengths": ends}
             by_operator[f"attention {size}"] = (ops.attention, [heads] * 3, options)
+            options = {"head_dim": size, "mask": ArrayType(bool, 4)}
+            by_operator[f"masked attention {size}"] = (ops.attention, [heads] * 3, options)
+            paged = [experts, heads, heads, ArrayType(i32, 2), ends]
+            options = {"head_dim": size, "page_size": 16, "q_ends": ends}
+            by_operator[f"paged attention {size}"] = (ops.paged_attention, paged, options)
         calls |= {f"{name} {dtype}": call for name, call in by_operator.items()}
     return calls
 

@@ -22,7 +22,12 @@ LARGEST = {
     "matmul i8": -1,
     "matmul int4 f16": -1,
     "grouped_matmul bf16": -1,
+    "matmul int4 f32": -1,
+    "matmul int4 by i8": 2,
     "attention 128 f16": 0,
+    "masked attention 64 f16": 0,
+    "paged attention 64 f16": 0,
+    "paged attention 128 f16": -1,
 }
 
 

@@ -15,6 +15,7 @@ class Target(NamedTuple):
     has_wgmma: bool = False
     has_f64: bool = True
     registers_per_thread: int = 0
+    max_threads: int = 0
     max_shared_bytes: int = 0
     # Shared memory is on the chip, as on CUDA and on a discrete Vulkan GPU.
     has_fast_shared: bool = False
@@ -57,6 +58,7 @@ def _describe(name: str) -> Target:
         has_wgmma=any(name.startswith("wgmma") for name in fields["matrix_instructions"]),
         has_f64="f64" not in fields["missing_types"],
         registers_per_thread=fields["registers_per_thread"],
+        max_threads=fields["max_threads"],
         max_shared_bytes=fields["max_shared_bytes"],
         has_fast_shared=fields["shared_banks"] > 0,
         has_matrix_units=any("f16" in name for name in fields["matrix_instructions"]),

@@ -186,6 +186,9 @@ def sum_products(
     rows: Rows, columns: Columns, K: Tile, tile: ProductTile, care: Care
 ) -> tuple[Tile, ...]:
     """A tile of sums, with the bias, for each of the columns' starts."""
+    if tile.splits_pair and len(columns.starts) > 1:
+        parts = tuple(columns._replace(starts=(n,)) for n in columns.starts)
+        return tuple(sum_products(rows, part, K, tile, care)[0] for part in parts)
     if tile.scales_sums or multiplies_codes(rows.a, columns.weight):
         sums = _sum_codes(rows, columns, K, tile)
     else:

@@ -22,6 +22,8 @@ class ProductTile(NamedTuple):
     resident_blocks: int = 0
     # Each group's scales multiply its sums, and not its codes.
     scales_sums: bool = False
+    # Each product of a pair has its own loop, so one weight is live at a time.
+    splits_pair: bool = False
 
 
 def pin_tile(tile: ProductTile, is_grouped: bool = False) -> None:

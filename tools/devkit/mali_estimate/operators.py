@@ -83,7 +83,8 @@ def _step(model: Model, keys: int) -> None:
     weights = llm.Weights(embedding, [layer] * model.layers, gains, None, frequencies)
     config = llm.Config(model.heads, model.key_heads, size, 1e-5, False, weft.f16)
     state = llm.make_state(config, model.layers, 1, keys, "vulkan")
-    state.lengths[...] = keys
+    # A scalar would be broadcast by a launch, whose result the estimate can't know.
+    state.lengths[...] = np.full(1, keys, np.int32)
     tokens = weft.to_device(np.zeros((1, 1), np.int32), "vulkan")
     llm.step(weights, state, tokens, 0, 0.6, 0, 0.9, config=config)
 

@@ -6,6 +6,7 @@ from typing import Any
 from ..._dtypes import f32, u32
 from ..._frontend.array import Array
 from ..._frontend.language import arange, cdiv, clamp, maximum, minimum, tiles, where
+from ..._frontend.pins import pin
 from ..._frontend.tile import Tile
 from . import softmax
 from .batch import Cache, KeyHead, Sequences
@@ -115,6 +116,7 @@ def attention(
     assert_shapes(q, cache, sequences, mask, sinks, lse, out, tile)
     assert_options(cache, window, None, None)
     BM = tile.queries
+    pin(threads=tile.threads)
     scoring = make_scoring(scale, softcap, mask, positive_scale)
 
     def write_tile(b: Tile, h: Tile, m: Tile) -> None:
@@ -196,6 +198,7 @@ def paged_attention(
     sequences = Sequences(kv_lengths, q_ends, cache.capacity(), T, True)
     assert_shapes(q, cache, sequences, None, sinks, lse, out, tile)
     assert_options(cache, window, k_scale, v_scale)
+    pin(threads=tile.threads)
     by_head, slots = q.transpose(1, 0, 2), T // BM + B + 1
 
     def write_tile(b: Tile, h: Tile, first: Tile, count: Tile, m: Tile) -> None:

@@ -44,8 +44,12 @@ class _Sizes(NamedTuple):
     # For a tile of up to 16 rows. With twice as many, two blocks on an SM are short of registers.
     narrow_threads: int | None = None
     is_lean: bool = False
-    # With fewer, a thread holds the subscripts of every row throughout.
-    decoding_threads: int | None = None
+    # For each of the widths, where the compiler's own choice would spill. With fewer in decoding, a
+    # thread holds the subscripts of every row throughout.
+    threads: tuple[int | None, ...] = (None,) * 8
+    decoding_threads: tuple[int | None, ...] = (None,) * 8
+    # For each of the widths, if they differ from `depth`.
+    decoded_depths: tuple[int, ...] | None = None
 
 
 _SIZES = {
@@ -74,12 +78,22 @@ _SIZES = {
         decoded_keys=(64,) * 8,
         decoded_rows=(1, 4),
         few_queries=1,
-        decoding_threads=128,
+        threads=(None, None, 256, None, 256, 256, 256, 256),
+        decoding_threads=(128, 128, 128, 256, 256, 256, 256, 256),
         is_lean=True,
     ),
     # Gathered keys and values pass through registers a whole tile at a time.
     "vulkan, gathered": _Sizes(
-        (8, 16, 4, 8, 2, 4, 1, 2), (16,) * 8, (16,) * 8, (1, 4), 1, 8, is_lean=True
+        queries=(32, 16, 8, 8, 2, 4, 1, 2),
+        keys=(32, 32, 32, 32, 16, 16, 16, 16),
+        decoded_keys=(16, 32, 32, 32, 16, 16, 16, 16),
+        decoded_rows=(1, 4),
+        few_queries=1,
+        depth=32,
+        threads=(256,) * 8,
+        decoding_threads=(128, 256, 256, 256, 512, 512, 512, 512),
+        decoded_depths=(32, 64, 8, 8, 8, 8, 8, 8),
+        is_lean=True,
     ),
     "cpu": _Sizes((32,) * 8, (32,) * 8, (32,) * 8, (4, 16), 4),
 }
@@ -126,16 +140,15 @@ def _limit_keys(features: Features, rows: int, width: int) -> int:
         return 32 if width > 64 else 64
     if features.has_mask and rows >= 64:
         return 64 if width <= 128 else 32
+    if features.has_window and rows >= 128 and (features.is_paged or features.has_lengths):
+        return 64 if features.is_paged else 96
     return 96 if features.is_paged and width > 64 else 128
 
 
-def _shrink_for_lengths(tile: AttentionTile, column: int) -> AttentionTile:
+def _shrink_for_lengths(tile: AttentionTile, max_threads: int) -> AttentionTile:
     """A length takes a few more registers than a wide head's tile leaves."""
-    if WIDTHS[column] == 128:
-        return tile._replace(queries=8, threads=128)
-    small = _SIZES["vulkan, gathered"]
-    depth = small.depth or tile.depth
-    return tile._replace(queries=small.queries[column], keys=small.keys[column], depth=depth)
+    queries, depth = min(tile.queries, 8), min(tile.depth, 64)
+    return tile._replace(queries=queries, depth=depth, threads=min(256, max_threads))
 
 
 def choose_tiling(
@@ -149,20 +162,25 @@ def choose_tiling(
     properties = describe_target(target)
     is_shader = not (properties.is_cuda or properties.is_cpu)
 
-    def make_tile(rows: int, keys: int) -> AttentionTile:
+    def make_tile(rows: int, keys: int, threads: int | None) -> AttentionTile:
         keys = min(keys, _limit_keys(features, rows, WIDTHS[column]))
-        threads = sizes.narrow_threads if rows <= 16 else None
+        if threads:
+            threads = min(threads, properties.max_threads)
+        elif rows <= 16:
+            threads = sizes.narrow_threads
         return AttentionTile(
             rows, keys, *widths, threads, sizes.is_lean, is_shader, sizes is _SIZES["wgmma"]
         )
 
-    def make(rows: tuple[int, ...], keys: int) -> tuple[AttentionTile, ...]:
-        return tuple(make_tile(count, keys) for count in sorted({min(n, most) for n in rows}))
+    def make(rows: tuple[int, ...], keys: int, threads: int | None) -> tuple[AttentionTile, ...]:
+        counts = sorted({min(n, most) for n in rows})
+        return tuple(make_tile(count, keys, threads) for count in counts)
 
-    prefill = make((sizes.short_queries or most, most), sizes.keys[column])
-    if sizes is _SIZES["vulkan"] and features.has_lengths and WIDTHS[column] > 64:
-        prefill = (_shrink_for_lengths(prefill[-1], column),)
-    decoding = make(sizes.decoded_rows, sizes.decoded_keys[column])
-    if sizes.decoding_threads:
-        decoding = tuple(tile._replace(threads=sizes.decoding_threads) for tile in decoding)
+    prefill = make((sizes.short_queries or most, most), sizes.keys[column], sizes.threads[column])
+    if sizes is _SIZES["vulkan"] and features.has_lengths and WIDTHS[column] > 96:
+        prefill = (_shrink_for_lengths(prefill[-1], properties.max_threads),)
+    decoding = make(sizes.decoded_rows, sizes.decoded_keys[column], sizes.decoding_threads[column])
+    if sizes.decoded_depths:
+        depth = min(sizes.decoded_depths[column], width)
+        decoding = tuple(tile._replace(depth=depth) for tile in decoding)
     return Tiling(prefill, decoding, sizes.few_queries)

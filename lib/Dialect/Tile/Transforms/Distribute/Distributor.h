@@ -45,6 +45,8 @@ struct Distributor {
   int64_t firstThread = 0;
   /// The first issue of each part so far of a product that is issued in parts.
   llvm::SmallVector<mlir::Operation *> partStarts;
+  /// The sums that threads have computed alone so far.
+  Elements earlierSums;
   mlir::ImplicitLocOpBuilder builder;
   llvm::DenseMap<mlir::Value, Elements> lowered;
 };

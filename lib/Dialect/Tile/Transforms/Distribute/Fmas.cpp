@@ -238,7 +238,10 @@ Elements multiplyByFmas(Distributor &state, MmaOp op,
       sortBySteps(terms, isBuffered(a) ? 1 : 0);
     else
       sortByReads(terms, operands, streamed, 8 * getElementBytes(type));
-    sinker.emplace(builder, sums);
+    // A read that two products share must stay with the first, or all of that
+    // one would follow it down, away from its own reads.
+    llvm::append_range(state.earlierSums, sums);
+    sinker.emplace(builder, state.earlierSums);
   }
 
   // These are multiplied at 16 times their values, into sums of their own.
@@ -291,8 +294,10 @@ Elements multiplyByFmas(Distributor &state, MmaOp op,
                                  isUnsigned[1])
                  : multiplyAdd(builder, left, right, sum);
   }
-  if (sinker)
+  if (sinker) {
     sinker->finish();
+    llvm::append_range(state.earlierSums, sums);
+  }
 
   if (excessBits != 0)
     for (auto [sum, start] : llvm::zip(sums, starts))

@@ -100,6 +100,10 @@ private:
   bool allProducts(function_ref<bool(MmaOp)> test) const {
     return llvm::all_of(description.products, test);
   }
+  bool onlyAccumulates() const {
+    return allProducts(
+        [](MmaOp mma) { return Accumulation(mma).loop != nullptr; });
+  }
 
   KernelOp kernel;
   const Target &target;
@@ -176,6 +180,11 @@ void Planner::planBlock() {
   if (wantsTma && !hasWarpgroups &&
       !fitsRegisters(paired, 2 * kWorkingRegisters))
     paired.producerThreads = kWarpgroupThreads;
+  // Arithmetic between products, and the bounds that come with it, take more on
+  // both sides.
+  if (wantsTma && hasWarpgroups && !onlyAccumulates() &&
+      !fitsRegisters(paired, 3 * kWorkingRegisters))
+    paired = {plan.threads, kWarpgroupThreads, 2, kMinCopyingRegisters};
   bool pairs =
       hasMatrixUnits &&
       (isNarrowWork || (!hasWarpgroups && plan.threads <= kWarpgroupThreads)) &&
@@ -187,6 +196,7 @@ void Planner::planBlock() {
                    getPin(kernel, kResidentBlocksPin).value_or(pairs ? 2 : 1)};
   if (block.occupancy > 1) {
     block.producerThreads = paired.producerThreads;
+    block.producerRegisters = paired.producerRegisters;
   } else if (BlockShape copying{plan.threads, kWarpgroupThreads, 1,
                                 kMinCopyingRegisters};
              mayProduce && hasWarpgroups &&
@@ -246,10 +256,8 @@ LogicalResult Planner::run() {
   planDelays(description, plan);
   if (staging.operandsFit) {
     // A loop that only accumulates holds a stage for an iteration longer.
-    bool onlyAccumulates = allProducts(
-        [](MmaOp mma) { return Accumulation(mma).loop != nullptr; });
     int64_t stages = getPin(kernel, kStagesPin)
-                         .value_or(onlyAccumulates ? kWantedStages : 2);
+                         .value_or(onlyAccumulates() ? kWantedStages : 2);
     planEpilogue(description, plan,
                  getRoom(plan.occupancy) - getSplitBuffersBytes() -
                      staging.size.withStages(stages),
