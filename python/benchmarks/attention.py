@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 import timing
 import torch
 import triton_peers
+import turns
 from results import WEFT, Comparison
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
@@ -56,7 +57,7 @@ def compare(causal: bool) -> Comparison:
 
 
 def run() -> Iterator[Comparison]:
-    return map(compare, (False, True))
+    return map(compare, turns.share((False, True)))
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 import timing
 import torch
+import turns
 from results import WEFT, Comparison
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
@@ -223,9 +224,8 @@ GROUPS: dict[str, Callable[[random.Random], Comparison]] = {
 
 def run(seed: int = 0, count: int = 12, groups: Iterable[str] = GROUPS) -> Iterator[Comparison]:
     for name in groups:
-        draw = random.Random(f"{name} {seed}")
-        for _ in range(count):
-            yield GROUPS[name](draw)
+        for number in turns.share(range(count)):
+            yield GROUPS[name](random.Random(f"{name} {seed} {number}"))
 
 
 def main() -> None:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 import matmul
 import timing
 import torch
+import turns
 from results import WEFT, Comparison
 
 import weft
@@ -30,7 +31,7 @@ CASES: dict[str, tuple[Callable[..., timing.Operands], tuple[int, int, int]]] = 
 
 
 def run() -> Iterator[Comparison]:
-    for name, (make, (m, k, n)) in CASES.items():
+    for name, (make, (m, k, n)) in turns.share(CASES.items()):
         dtype = make(1, 1, 1)[0].dtype
         kind = matmul.Kind(dtype, dtype, "cuBLAS", torch.matmul, GOAL, ())
         seconds = timing.measure(

@@ -109,6 +109,8 @@ def compare_attention() -> Comparison:
 
 
 def run() -> Iterator[Comparison]:
+    if not turns.claim():
+        return
     yield compare_matmul()
     yield compare_attention()
 

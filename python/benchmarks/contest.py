@@ -11,6 +11,7 @@ from typing import Any
 
 import timing
 import torch
+import turns
 from results import WEFT, Comparison
 from timing import Contender
 from user_kernels import TILES
@@ -143,7 +144,7 @@ def hold(
 ) -> Iterator[Comparison]:
     """Runs them all, and then raises if Weft, or every baseline, failed in any."""
     failed: list[str] = []
-    for name, make in contests.items():
+    for name, make in turns.share(contests.items()):
         comparison = None
         with _noting_failure(name, failed):
             torch.manual_seed(0)

@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import timing
 import torch
+import turns
 from results import WEFT, Comparison
 
 import weft
@@ -203,9 +204,9 @@ def compare(models: Models, batch: int, keys: int, compiles_peer: bool) -> Compa
 def run(
     cases: Sequence[tuple[int, int]] = tuple(GOALS), compiles_peer: bool = True
 ) -> Iterator[Comparison]:
-    models = make_models()
-    for batch, keys in cases:
-        yield compare(models, batch, keys, compiles_peer)
+    find_models = functools.cache(make_models)
+    for batch, keys in turns.share(cases):
+        yield compare(find_models(), batch, keys, compiles_peer)
 
 
 def _parse_case(text: str) -> tuple[int, int]:

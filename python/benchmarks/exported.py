@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 
 import timing
 import torch
+import turns
 from results import WEFT, Comparison
 
 import weft
@@ -75,8 +76,10 @@ def compare_attention(heads: int, tokens: int) -> Comparison:
 
 @torch.no_grad()
 def run() -> Iterator[Comparison]:
-    yield compare_block(4096, 32, 4096)
-    yield compare_attention(32, 4096)
+    if turns.claim():
+        yield compare_block(4096, 32, 4096)
+    if turns.claim():
+        yield compare_attention(32, 4096)
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ from typing import Any
 
 import timing
 import torch
+import turns
 from results import Comparison
 
 import weft
@@ -62,7 +63,7 @@ def compare(case: str) -> Comparison:
 
 
 def run() -> Iterator[Comparison]:
-    return map(compare, CASES)
+    return map(compare, turns.share(CASES))
 
 
 if __name__ == "__main__":

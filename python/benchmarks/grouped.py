@@ -7,6 +7,7 @@ from typing import Any
 
 import timing
 import torch
+import turns
 from packed import bound_product, clone, count_bytes, random_weight
 from results import Comparison
 
@@ -45,7 +46,7 @@ def _measure(rows: int, weight: weft.PackedWeight | None, dense: torch.Tensor) -
 
 
 def run() -> Iterator[Comparison]:
-    for (experts, k, n), row_counts in CASES.items():
+    for (experts, k, n), row_counts in turns.share(CASES.items()):
         weight, dense = random_weight(4, experts, k, n)
         for rows, (size, goal) in zip(row_counts, INT4_GOALS.items(), strict=True):
             case, work = f"{rows} rows, {experts} of {k}x{n}", {"flops": 2.0 * rows * k * n}

@@ -13,8 +13,9 @@ from typing import Any, NamedTuple
 import contest
 import timing
 import torch
+import turns
 from grouped import CASES
-from humming_peers import CONFIGS, EXPERT_METHODS, bind_experts, make_layer
+from humming_peers import CONFIGS, EXPERT_METHODS, IS_INSTALLED, bind_experts, make_layer
 from packed import GROUP_SIZE, attach_scales, clone, count_bytes, random_packed_codes, scale_codes
 from results import WEFT, Comparison
 from weight_formats import TOLERANCE, random_mxfp4
@@ -92,8 +93,8 @@ def _measure(format: str, case: Case, with_tiles: bool) -> dict[str, float]:
 
 def run(seed: int = 0, with_tiles: bool = False) -> Iterator[Comparison]:
     torch.manual_seed(seed)
-    for format in CONFIGS:
-        for case in list_cases(seed):
+    for format in CONFIGS if IS_INSTALLED else ():
+        for case in turns.share(list_cases(seed)):
             text = f"{case.rows} rows, {case.experts} of {case.k}x{case.n}, skew {case.skew}"
             seconds, work = (
                 _measure(format, case, with_tiles),

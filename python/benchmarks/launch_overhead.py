@@ -14,6 +14,7 @@ import timing
 import torch
 import triton
 import triton.language as tl
+import turns
 from results import WEFT, Comparison
 
 import weft
@@ -112,6 +113,8 @@ def compare(name: str, case: Case) -> Comparison:
 
 
 def run() -> Iterator[Comparison]:
+    if not turns.claim():
+        return
     yield compare("add", add_case())
     yield compare("matmul", matmul_case())
 

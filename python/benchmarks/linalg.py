@@ -10,6 +10,7 @@ from pathlib import Path
 import matmul
 import timing
 import torch
+import turns
 from results import WEFT, Comparison
 
 import weft
@@ -75,6 +76,8 @@ def compare_perceptron(rows: int, width: int, hidden: int) -> Comparison:
 
 
 def run() -> Iterator[Comparison]:
+    if not turns.claim():
+        return
     yield compare_product(4096)
     yield compare_perceptron(4096, 1024, 4096)
 

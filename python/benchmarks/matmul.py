@@ -8,6 +8,7 @@ from typing import NamedTuple
 import timing
 import torch
 import triton_peers
+import turns
 from results import WEFT, Comparison
 
 import weft
@@ -95,7 +96,7 @@ def run(
     names: Sequence[str] = tuple(KINDS), sizes: Sequence[Size] = (), with_triton: bool = True
 ) -> Iterator[Comparison]:
     for name in names:
-        for size in sizes or KINDS[name].sizes:
+        for size in turns.share(sizes or KINDS[name].sizes):
             yield compare(name, size, with_triton)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import contest
 import timing
 import torch
+import turns
 from packed import clone, count_bytes, random_weight
 from results import WEFT, Comparison
 from weight_formats import random_mxfp4
@@ -65,7 +66,7 @@ def _measure(rows: int, top_k: int, packed: Any, dense: Any) -> dict[str, float]
 def run() -> Iterator[Comparison]:
     torch.manual_seed(0)
     for name, make in (("int4", functools.partial(random_weight, 4)), ("MXFP4", random_mxfp4)):
-        for experts, k, h, top_k in LAYERS:
+        for experts, k, h, top_k in turns.share(LAYERS):
             weights = make(experts, k, 2 * h)[:2], make(experts, h, k)[:2]
             for rows, goal in GOALS.items():
                 seconds = _measure(rows, top_k, *zip(*weights, strict=True))

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 
 import timing
 import torch
+import turns
 from launch_overhead import ROUNDS, host_seconds
 from results import WEFT, Comparison
 
@@ -40,6 +41,8 @@ def compare_attention(name: str, queries: int, keys: int) -> Comparison:
 
 
 def run() -> Iterator[Comparison]:
+    if not turns.claim():
+        return
     ops = weft.ops
     x, gains, dense = timing.normal(2, 8, 512), timing.normal(512), timing.normal(512, 512).T / 16
     yield compare("matmul", lambda: ops.matmul(x, dense), lambda: torch.matmul(x, dense))

@@ -7,6 +7,7 @@ from typing import Any
 
 import timing
 import torch
+import turns
 from results import Comparison
 
 import weft
@@ -83,7 +84,7 @@ def run() -> Iterator[Comparison]:
         "bf16 cuBLAS": lambda x, weight, dense: x @ dense,
     }
     for bits, goals in GOALS.items():
-        for k, n in SHAPES:
+        for k, n in turns.share(SHAPES):
             weight, dense = random_weight(bits, k, n)
             size = count_bytes(weight)
             for m, goal in goals.items():

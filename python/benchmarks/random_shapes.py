@@ -15,6 +15,7 @@ import matmul
 import packed
 import timing
 import torch
+import turns
 from results import WEFT, Comparison
 
 import weft
@@ -51,7 +52,7 @@ def _compare(group: str, shape: Shape, seconds: dict[str, float], goal: float) -
 
 
 def run_dense(seed: int, count: int) -> Iterator[Comparison]:
-    for m, k, n in draw_shapes(DENSE, seed, count):
+    for m, k, n in turns.share(draw_shapes(DENSE, seed, count)):
         seconds = matmul.compare("bf16", (m, n, k), with_triton=False).seconds
         yield _compare("bf16, 1 to 8192 rows", (m, k, n), seconds, DENSE.goal)
 
@@ -101,13 +102,13 @@ def _compare_scales(group: str, shape: Shape, goal: float) -> Iterator[Compariso
 
 def run_packed(seed: int, count: int) -> Iterator[Comparison]:
     for rows in PACKED:
-        for shape in draw_shapes(rows, seed, count):
+        for shape in turns.share(draw_shapes(rows, seed, count)):
             group = f"{rows.least_rows} to {rows.most_rows} rows"
             yield from _compare_scales(group, shape, rows.goal)
 
 
 def run_humming(seed: int, count: int) -> Iterator[Comparison]:
-    for shape in draw_shapes(HUMMING, seed, min(count, HUMMING_SHAPES)):
+    for shape in turns.share(draw_shapes(HUMMING, seed, min(count, HUMMING_SHAPES))):
         seconds = measure_int4(shape, with_humming=True)
         yield _compare("int4, 1 to 4096 rows", shape, seconds, HUMMING.goal)
 

@@ -19,6 +19,8 @@ class Comparison:
     goal: float | None = None
     # What one call does, as "flops" or "bytes".
     work: dict[str, float] = field(default_factory=dict)
+    # Its place in its part, by which the results of several processes are sorted.
+    number: int = 0
 
     @property
     def baseline(self) -> str:

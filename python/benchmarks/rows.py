@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 
 import timing
 import torch
+import turns
 from results import WEFT, Comparison
 
 import weft
@@ -41,7 +42,7 @@ def compare(
 
 
 def run() -> Iterator[Comparison]:
-    for dtype in (torch.bfloat16, torch.float32):
+    for dtype in turns.share((torch.bfloat16, torch.float32)):
         yield compare("softmax", weft.ops.softmax, softmax, dtype)
         yield compare("rms_norm", weft.ops.rms_norm, rms_norm, dtype)
 

@@ -70,14 +70,15 @@ def measure(parts: Sequence[str], seed: int, record: Record, folder: Path) -> li
     failed = []
     for part in parts:
         cases = []
+        turns.begin(part)
         try:
             run = importlib.import_module(part).run
             for comparison in run(seed) if "seed" in inspect.signature(run).parameters else run():
                 print(comparison, flush=True)
-                cases.append(dataclasses.asdict(comparison))
+                cases.append(dataclasses.asdict(comparison) | {"number": turns.place.number})
                 record["parts"][part] = cases
                 write(record, folder)
-                # Other parts may be waiting for the memory.
+                # Other processes may be waiting for the memory.
                 importlib.import_module("torch").cuda.empty_cache()
         except Exception:
             traceback.print_exc()
@@ -95,19 +96,27 @@ def merge(paths: Sequence[Path]) -> Record:
 
 
 def measure_side_by_side(options: argparse.Namespace) -> tuple[Record, list[str]]:
-    """Each part leaves its results in a folder of its own, even if the run is cut short."""
-    folders = [options.out / "parts" / part for part in options.only]
+    """Each process leaves its results in a folder of its own, even if the run is cut short."""
+    folders = [options.out / "jobs" / str(job) for job in range(options.jobs)]
     results = [folder / "hopper.json" for folder in folders]
     for path in results:
         path.unlink(missing_ok=True)
-    commands = [
-        [sys.executable, __file__, f"--seed={options.seed}", "--only", part, "--out", folder]
-        for part, folder in zip(options.only, folders, strict=True)
-    ]
-    codes = turns.run_side_by_side(commands, options.jobs)
-    found = [path for path in results if path.exists()]
-    failed = [part for part, code in zip(options.only, codes, strict=True) if code]
-    return merge(found) if found else {"machine": {}, "parts": {}}, failed
+    commands = []
+    for job, folder in enumerate(folders):
+        # Starting apart, they don't all reach the largest operands at once.
+        first = job * len(options.only) // options.jobs
+        parts = [*options.only[first:], *options.only[:first]]
+        seed = f"--seed={options.seed}"
+        commands.append([sys.executable, __file__, seed, "--out", folder, "--only", *parts])
+    codes = turns.run_side_by_side(commands)
+    record: Record = {"machine": {}, "parts": {}}
+    for found in (json.loads(path.read_bytes()) for path in results if path.exists()):
+        record["machine"] = found["machine"]
+        for part, cases in found["parts"].items():
+            record["parts"].setdefault(part, []).extend(cases)
+    for cases in record["parts"].values():
+        cases.sort(key=lambda case: case["number"])
+    return record, [f"some of job {job}" for job, code in enumerate(codes) if code]
 
 
 def main() -> None:
@@ -119,7 +128,7 @@ def main() -> None:
     )
     parser.add_argument("--out", type=Path, default=Path(), help="for hopper.json and hopper.svg")
     parser.add_argument("--seed", type=int, default=0, help="choose a new one after tuning")
-    parser.add_argument("--jobs", type=int, default=1, help="parts at once; one is timed at a time")
+    parser.add_argument("--jobs", type=int, default=1, help="processes; one is timed at a time")
     options = parser.parse_args()
 
     failed = []

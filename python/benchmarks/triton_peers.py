@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
+import timing
 import torch
 import triton
 import triton.language as tl
@@ -47,7 +48,9 @@ def _launch_fastest(
 ) -> None:
     def milliseconds(config: Config) -> float:
         try:
-            return triton.testing.do_bench(lambda: launch(config), 5, 20, return_mode="median")
+            launch(config)
+            with timing.alone():
+                return triton.testing.do_bench(lambda: launch(config), 5, 20, return_mode="median")
         except OutOfResources:
             return math.inf
 

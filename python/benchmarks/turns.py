@@ -1,6 +1,7 @@
-"""Lets benchmarks share a GPU. They prepare side by side, and each stops the rest while it times.
+"""Lets several processes share the benchmarks' cases and one GPU.
 
-Most of a run is compiling and checking, so this makes it several times shorter.
+Each case goes to the first process that reaches it. They prepare side by side, and each stops the
+rest while it times. Most of a run is compiling and checking, so this makes it many times shorter.
 """
 
 import contextlib
@@ -9,12 +10,47 @@ import os
 import signal
 import subprocess
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
-# Names a folder that has a lock, and an empty file for each running process group.
+_Case = TypeVar("_Case")
+# Names a folder that has a lock, and an empty file for each running process group and taken case.
 _FOLDER = "WEFT_BENCHMARK_TURNS"
+
+
+@dataclass
+class Place:
+    """The last case that this process reached. All processes reach a part's cases in one order."""
+
+    part: str = ""
+    number: int = 0
+
+
+place = Place()
+
+
+def begin(part: str) -> None:
+    place.part, place.number = part, 0
+
+
+def claim() -> bool:
+    """Takes the next case, unless another process has."""
+    place.number += 1
+    if _FOLDER not in os.environ:
+        return True
+    try:
+        Path(os.environ[_FOLDER], f"case-{place.part}-{place.number}").touch(exist_ok=False)
+    except FileExistsError:
+        return False
+    return True
+
+
+def share(cases: Iterable[_Case]) -> Iterator[_Case]:
+    """The cases that fall to this process."""
+    return (case for case in cases if claim())
 
 
 @contextlib.contextmanager
@@ -45,9 +81,9 @@ def alone() -> Iterator[bool]:
             _signal_others(folder, signal.SIGCONT)
 
 
-def run_side_by_side(commands: Sequence[Sequence[str | Path]], jobs: int) -> list[int]:
+def run_side_by_side(commands: Sequence[Sequence[str | Path]]) -> list[int]:
     """Gives their exit codes."""
-    with tempfile.TemporaryDirectory() as name, ThreadPoolExecutor(jobs) as pool:
+    with tempfile.TemporaryDirectory() as name, ThreadPoolExecutor(len(commands)) as pool:
         folder = Path(name)
 
         def run(command: Sequence[str | Path]) -> int:

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 import timing
 import torch
+import turns
 from results import WEFT, Comparison
 
 import weft
@@ -158,6 +159,8 @@ def time_vulkan(case: Case, call: Callable[..., Any], operands: Sequence[Any]) -
 
 
 def run() -> Iterator[Comparison]:
+    if not turns.claim():
+        return
     for case in list_cases():
         operands = [to_vulkan(operand) for operand in case.operands]
         seconds = {WEFT: time_vulkan(case, case.call, operands), "CUDA": time_cuda(case)}

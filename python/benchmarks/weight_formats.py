@@ -8,6 +8,7 @@ import contest
 import numpy as np
 import timing
 import torch
+import turns
 from packed import SHAPES, clone, count_bytes, random_weight
 from results import WEFT, Comparison
 
@@ -104,7 +105,7 @@ def _against_scaled_mm(k: int, n: int) -> dict[str, float]:
 
 def run() -> Iterator[Comparison]:
     torch.manual_seed(0)
-    for k, n in SHAPES:
+    for k, n in turns.share(SHAPES):
         case, work = f"{k}x{n}", {"flops": 2.0 * MANY_ROWS * k * n}
         for name, make in (("Q4_K", random_q4_k), ("MXFP4", random_mxfp4)):
             weight, dense = make(k, n)[:2]

@@ -74,4 +74,26 @@ def test_a_timed_part_stops_the_others_and_may_die_in_its_turn(tmp_path, monkeyp
         [sys.executable, "-c", TAKING_TURNS, role, tmp_path / "beats"]
         for role in ("beats", "times")
     ]
-    assert importlib.import_module("turns").run_side_by_side(commands, 2) == [0, 7]
+    assert importlib.import_module("turns").run_side_by_side(commands) == [0, 7]
+
+
+SHARING = """
+import sys, turns
+from pathlib import Path
+taken = []
+for part in "ab":
+    turns.begin(part)
+    taken += [f"{part}{case}" for case in turns.share(range(200))]
+Path(sys.argv[1]).write_text(" ".join(taken))
+"""
+
+
+def test_each_case_falls_to_one_process(tmp_path, monkeypatch):
+    folder = ROOT / "python" / "benchmarks"
+    monkeypatch.syspath_prepend(folder)
+    monkeypatch.setenv("PYTHONPATH", str(folder))
+    lists = [tmp_path / name for name in "xyz"]
+    commands = [[sys.executable, "-c", SHARING, path] for path in lists]
+    assert importlib.import_module("turns").run_side_by_side(commands) == [0] * 3
+    taken = [case for path in lists for case in path.read_text().split()]
+    assert sorted(taken) == sorted(f"{part}{case}" for part in "ab" for case in range(200))
