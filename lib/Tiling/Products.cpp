@@ -39,6 +39,7 @@ private:
   }
   Trip describeTrip() const;
   int64_t estimateTripClocks(bool isPaired, bool isStraddling) const;
+  Expr timePadding(const Expr &rows) const;
   /// These two foresee what the scheduler decides.
   int64_t countResidentBlocks() const;
   int64_t limitCluster() const;
@@ -95,6 +96,13 @@ int64_t Estimator::estimateTripClocks(bool isPaired, bool isStraddling) const {
   if (isStraddling && hasProducer && kind.codeBits == 0)
     trip.bytes *= 2;
   return weft::estimateTripClocks(trip, target);
+}
+
+/// TMA's time to fill these rows of one trip with zeros.
+Expr Estimator::timePadding(const Expr &rows) const {
+  constexpr int64_t kClocksPerLine = 6;
+  return rows * (tile.depth * kind.bits * kClocksPerLine) /
+         (8 * target.rates.cacheLineBytes);
 }
 
 int64_t Estimator::countResidentBlocks() const {
@@ -154,6 +162,11 @@ Expr Estimator::estimate(const ProductSizes &sizes, const Expr &cores) const {
       sizes.depth %
           std::max<int64_t>(8 * target.rates.cacheLineBytes / kind.bits, 1),
       timeTrip(true), timeTrip(false));
+  // In a single round, all wait for the tiles that are mostly past the edge.
+  if (Expr padded = down * tile.rows - sizes.rows; isPersistent)
+    actual =
+        Expr::select(le(rounds, 1) && lt(1, down) && lt(tile.rows, 2 * padded),
+                     max(actual, timePadding(padded)), actual);
   // `busiest` is the time of that core's trips. Nothing overlaps the `tail`.
   auto finish = [&](Expr busiest, int64_t tail) {
     // Idle cores leave their power and their share of the cache to the others.

@@ -34,7 +34,9 @@ def random_mxfp4(*shape: int) -> tuple[weft.PackedWeight, torch.Tensor, dict[str
     }
     sizes = torch.tensor([0, 0.5, 1, 1.5, 2, 3, 4, 6], dtype=torch.bfloat16, device="cuda")
     scales = torch.exp2(parts["scales"] - 127.0).bfloat16().repeat_interleave(32, -2)
-    dense = torch.cat([sizes, -sizes])[parts["codes"].int()] * scales
+    # In pieces, since indices take many times the memory of the values.
+    dense = torch.cat([torch.cat([sizes, -sizes])[x.int()] for x in parts["codes"].chunk(8)])
+    dense *= scales
     return weft.encode("mxfp4", **parts), dense.mT.contiguous().mT, parts
 
 

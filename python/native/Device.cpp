@@ -29,7 +29,12 @@ Device::Device(std::string name)
         "it; start the process with multiprocessing's 'spawn' method, or pass "
         "device='cpu'"));
   startCountingForks();
-  gpu = guardRelease(take(runtime::openDevice(this->name)));
+  auto opened = runtime::openDevice(this->name);
+  if (!opened && !isCuda && forkCount != 0)
+    throwError(makeError(opened.error().message,
+                         "; some drivers don't work in a forked process, so "
+                         "start it with multiprocessing's 'spawn' method"));
+  gpu = guardRelease(take(std::move(opened)));
   if (isCuda) {
     cudaOwner = forkCount;
     hasSeveralGpus = runtime::countCudaDevices() > 1;

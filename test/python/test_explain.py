@@ -48,9 +48,8 @@ def test_a_type_stands_for_a_dense_array():
 @pytest.mark.vulkan
 def test_the_target_is_that_of_the_call():
     x, _, out = make_call()
-    assert " on vulkan+" in turn.explain(
-        weft.to_device(x, "vulkan"), None, weft.to_device(out, "vulkan")
-    )
+    report = turn.explain(weft.to_device(x, "vulkan"), None, weft.to_device(out, "vulkan"))
+    assert re.search(r" on vulkan(-discrete)?\+", report)
 
 
 def test_what_cannot_be_explained_is_refused():

@@ -129,7 +129,7 @@ def test_sizes_share_kernels(compilations):
 
 @pytest.mark.vulkan
 @pytest.mark.parametrize(
-    ("shape", "dtype"), [((3, 1, 21504), weft.f16), ((9001,), weft.f64)], ids=str
+    ("shape", "dtype"), [((3, 1, 172032), weft.f16), ((72001,), weft.f64)], ids=str
 )
 def test_a_few_long_rows_are_split_across_blocks(shape, dtype):
     x = normal(*shape, dtype=dtype)

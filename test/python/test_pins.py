@@ -48,6 +48,11 @@ def test_the_examples_pins_are_followed(example, target, tmp_path):
     subprocess.run(["ptxas", "-O0", f"-arch={target}", "a.ptx"], cwd=tmp_path, check=True)
 
 
+def test_a_pinned_exchange_comes_before_the_results_buffer(example):
+    text = report(example, "sm_90a+max_shared_bytes=101376")
+    assert "bytes in 3 stages" in text and "conversion: through shared memory" in text
+
+
 def test_the_reference_ignores_pins(example):
     assert_multiplies(example, 20, 24, 72, device="cpu")
 

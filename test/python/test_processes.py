@@ -28,10 +28,11 @@ def spin(flags, *, CHECKS=False):
     for tile in weft.tiles(flags.shape[0], 1):
         if CHECKS:
             assert flags[tile] >= 0
-        state = flags[tile]
+        # A driver may drop a loop whose only result it can foresee.
+        state, trips = flags[tile], flags[tile]
         while state != 0:
-            state = (state * 3) | 1
-        flags[tile] = state
+            state, trips = state * 5 + 1, trips + 1
+        flags[tile] = trips
 
 signal.signal(signal.SIGINT, signal.default_int_handler)
 """
@@ -56,8 +57,11 @@ def test_a_forked_child_launches_and_exits(run, device):
         work()
         kept = weft.to_device(x, DEVICE)
         if os.fork() == 0:
-            work()
-            assert (weft.ops.softmax(weft.to_device(x[:2], DEVICE)).numpy() == 0.5).all()
+            try:
+                work()
+                assert (weft.ops.softmax(weft.to_device(x[:2], DEVICE)).numpy() == 0.5).all()
+            except RuntimeError as error:
+                assert "NVIDIA" in str(error) and "'spawn'" in str(error), error
             for use in (kept.numpy, lambda: weft.ops.fma(kept, 2.0, 1.0)):
                 try:
                     use()

@@ -101,3 +101,23 @@ def test_a_mask_is_right_whatever_its_limit(shift, device):
     hide(np.int32([shift]), out, device=device)
     is_seen = (columns - np.arange(32)[:, None] < shift) & (columns != shift)
     assert_array_equal(out, np.where(is_seen, 1, -1))
+
+
+@weft.kernel
+def scale_steps(a, scales, b, c):
+    for m, n in weft.tiles(c.shape, (128, 64)):
+        sums = weft.zeros((128, 64), f32)
+        for k in range(0, a.shape[1], 64):
+            part = a.load((m, k), (128, 64)) @ b.load((k, n), (64, 64))
+            sums += part * scales.load((m, k // 64), (128, 1))
+        c.store((m, n), sums)
+
+
+@pytest.mark.parametrize(("order", "transport"), [("F", "by TMA"), ("C", "prefetched")])
+def test_a_contiguous_column_of_scales_goes_with_the_operands(gpu, order, transport):
+    a, b = integers(200, 448, dtype=np.float16), integers(448, 72, dtype=np.float16)
+    scales = np.asarray(integers(200, 7), order=order)
+    c = np.empty((200, 72), np.float32)
+    assert f"load scales: {transport}" in scale_steps.explain(a, scales, b, c, target="sm_90a")
+    scale_steps(a, scales, b, c, device=gpu)
+    assert_array_equal(c, a * scales.repeat(64, 1) @ b)

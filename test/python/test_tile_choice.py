@@ -63,6 +63,11 @@ def test_a_long_product_leaves_few_cores_idle(kind):
         assert m * n > 0.8 * paid, (m, n, tile)
 
 
+@pytest.mark.parametrize("m", [250, 252, 256])
+def test_a_single_round_has_no_tile_that_is_mostly_padding(m):
+    assert find_method("dense", "sm_90a").chooser.find(m, 3584, 3584, 1, 132).rows in (64, 128)
+
+
 def test_few_columns_take_a_tile_that_may_share_a_long_k():
     for kind in "dense", "int4":
         for m in 1, 16, 64, 512:

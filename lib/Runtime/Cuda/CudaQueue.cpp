@@ -138,9 +138,12 @@ private:
     cu::Address address = 0;
     int code = driver.memAllocFromPoolAsync(&address, layout->getTotalBytes(),
                                             *pool, stream);
-    if (code != 0)
+    if (code != 0) {
+      // The pool has taken all that was free, and would keep it from others.
+      driver.memPoolTrimTo(*pool, 0);
       return driver.check(code, "allocating ", layout->getTotalBytes(),
                           " bytes of workspace");
+    }
     Status status = run(call, *layout, address, stream);
     code = driver.memFreeAsync(address, stream);
     return status ? driver.check(code, "freeing a workspace") : status;

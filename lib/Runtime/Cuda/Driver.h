@@ -111,6 +111,7 @@ struct alignas(128) TensorMap {
   X(memPoolCreate, cuMemPoolCreate, cu::Handle *, const cu::PoolProperties *) \
   X(memPoolDestroy, cuMemPoolDestroy, cu::Handle) \
   X(memPoolSetAttribute, cuMemPoolSetAttribute, cu::Handle, int, void *) \
+  X(memPoolTrimTo, cuMemPoolTrimTo, cu::Handle, size_t) \
   X(memAllocFromPoolAsync, cuMemAllocFromPoolAsync, cu::Address *, size_t, \
     cu::Handle, cu::Handle) \
   X(memFreeAsync, cuMemFreeAsync, cu::Address, cu::Handle) \

@@ -5,7 +5,7 @@ TILES: dict[str, list[tuple[int, ...]]] = {
     "gated": [(128, 128, 64)],
     "gelu_residual": [(128, 256, 64), (128, 128, 64)],
     "gathered": [(128, 256, 64)],
-    "block_fp8": [(128, 128, 128)],
+    "block_fp8": [(192, 128, 128), (128, 128, 128)],
     "int4_decode": [(16, 64, 256)],
     "int4_prefill": [(128, 128, 64)],
     "paged_decode": [(16, 64)],

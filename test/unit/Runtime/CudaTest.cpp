@@ -399,6 +399,15 @@ TEST_F(Cuda, LoadsAgainAfterRunningOutOfMemory) {
   EXPECT_EQ(fake.launches.size(), 1U);
 }
 
+TEST_F(Cuda, ReturnsWhatAFailedWorkspaceTook) {
+  getVariant().workspaces = {{100}};
+  ASSERT_TRUE(succeeds(launch(0x7000, {1, 1})));
+  EXPECT_EQ(std::ranges::count(fake.log, "trim"), 0);
+  fake.outOfMemory = true;
+  EXPECT_TRUE(isOutOfMemory(launch(0x7000, {1, 1}).error()));
+  EXPECT_EQ(fake.log.back(), "trim");
+}
+
 TEST_F(Cuda, LeaksNothingOverManyLaunches) {
   getVariant().workspaces = {{100, true}};
   EXPECT_LT(measureGrowth([&](int) {

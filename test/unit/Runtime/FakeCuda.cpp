@@ -237,6 +237,7 @@ void fakeMemory(runtime::CudaDriver &driver) {
   };
   driver.memPoolDestroy = release;
   driver.memPoolSetAttribute = [](cu::Handle, int, void *) { return 0; };
+  driver.memPoolTrimTo = [](cu::Handle, size_t) { return note("trim"); };
   driver.memAllocFromPoolAsync = [](cu::Address *address, size_t bytes,
                                     cu::Handle, cu::Handle) {
     return note("allocate " + std::to_string(bytes)) + make(address);

@@ -26,7 +26,7 @@ bool fitsPanels(ArrayRef<int64_t> shape, int64_t contiguousDim) {
 }
 
 static bool fitsOneBox(ArrayRef<int64_t> shape, int64_t contiguousDim) {
-  return contiguousDim + 1 == llvm::size(shape) &&
+  return llvm::product_of(shape.drop_front(contiguousDim + 1)) == 1 &&
          *llvm::max_element(shape) <= kMaxBoxExtent;
 }
 
@@ -83,14 +83,18 @@ static FailureOr<BulkBoxes> cutIntoBoxes(BulkOp op) {
   Coord shape = layout.shape();
   std::optional<Panels> panels =
       buffer && shape.size() == 2 ? layout.asPanels() : std::nullopt;
-  int inner =
-      panels ? panels->contiguousDim : static_cast<int>(shape.size()) - 1;
-  bool isOneBox =
-      buffer && fitsOneBox(shape, inner) && layout.swizzle.isIdentity() &&
-      layout.layout ==
-          SharedLayout::rows(shape, inner, shape.back(), layout.elementBytes)
-              .layout;
   MemRefType type = op.getArray().getType();
+  int last = static_cast<int>(shape.size()) - 1;
+  int inner = panels ? panels->contiguousDim : last;
+  // A single column lies in the buffer as a row would.
+  while (!panels && inner > 0 && shape[inner] == 1 &&
+         getUnitStrideDim(type) != op.getDims()[inner])
+    --inner;
+  bool isOneBox = buffer && fitsOneBox(shape, inner) &&
+                  layout.swizzle.isIdentity() &&
+                  layout.layout == SharedLayout::rows(shape, last, shape.back(),
+                                                      layout.elementBytes)
+                                       .layout;
   if (!(panels || isOneBox) || !hasTensorMap(op.getArray()) ||
       getUnitStrideDim(type) != op.getDims()[inner])
     return op.emitOpError(

@@ -111,12 +111,12 @@ def absorb(state: Softmax, scores: Tile, factor: Any, values: Tile, is_shader: b
         weights, decay = exp2((scores - top) * factor), exp2((state.top - top) * factor)
     else:
         top = maximum(state.top, scores.max(1, keepdims=True))
-        # The weights and the decay must count from the same rounded product. The minimum keeps the
-        # decay's from being fused.
+        # The weights and the decay must count from the same rounded product. The minimum and the
+        # maximum keep either product from being fused into the decay's difference.
         factor = _limit_factor(factor, top)
-        peak = top * factor
+        peak, earlier = top * factor, state.top * factor
         weights = exp2(fma(scores, factor, -peak))
-        decay = exp2(minimum(state.top * factor, peak) - peak)
+        decay = exp2(minimum(earlier, peak) - maximum(earlier, peak))
     total = state.total * decay + weights.sum(1, keepdims=True)
     return Softmax(top, total, state.sums * decay + weights.to(values.dtype) @ values)
 

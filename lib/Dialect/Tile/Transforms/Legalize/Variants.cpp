@@ -37,6 +37,11 @@ struct Array {
   SmallVector<int64_t> dims;
   /// The one that it had best be, where that is not simply the last.
   std::optional<int64_t> fastestDim;
+  /// A loop with a product loads it.
+  bool isBesideProduct = false;
+  /// Its small tiles are columns, as of scales. Those may well be cut from a
+  /// row-major array, so few variants assume that they are contiguous.
+  bool hasColumnTiles = false;
 
   MemRefType getType() const { return cast<MemRefType>(root.getType()); }
   bool isPacked() const { return isa<InterleaveAttr>(getType().getLayout()); }
@@ -141,6 +146,8 @@ void VariantList::noteAccess(Operation *op, const TileTransfer &access) {
         return isa<MmaOp>(use.getOwner()) && use.getOperandNumber() == 1;
       }))
     array.fastestDim = getRootDims(access.memory).end()[-2];
+  if (auto loop = op->getParentOfType<scf::ForOp>(); loop && isa<LoadOp>(op))
+    array.isBesideProduct |= holds<MmaOp>(loop);
   array.tileElements = std::max(array.tileElements, tile.getNumElements());
   array.canFlex &= isa<LoadOp, StoreOp>(op) && !hasProduct &&
                    getElementBits(type) >= 8 &&
@@ -194,8 +201,10 @@ VariantList::VariantList(KernelOp kernel, const Target &target)
         if (ShapedType::isDynamic(layout.getStrides()[open]))
           array.dims.push_back(open);
     auto isIdle = [&](int64_t dim) { return array.widths[dim] == 0; };
-    // A column of scales is likely cut from a row-major array.
-    if (array.isMinor && !array.dims.empty() && isIdle(array.dims.front()))
+    array.hasColumnTiles =
+        array.isMinor && !array.dims.empty() && isIdle(array.dims.front());
+    // Only TMA gains enough from those to be worth a variant.
+    if (array.hasColumnTiles && !(hasTma && array.isBesideProduct))
       array.dims.clear();
     llvm::erase_if(array.dims, isIdle);
     if (auto *best = llvm::find(array.dims, array.fastestDim);
@@ -231,8 +240,10 @@ void VariantList::listForProduct() {
     if (array.dims.size() > 1 && array.role == Role::Factor)
       turnable.push_back(&array);
   auto addTurned = [&](ArrayRef<const Array *> turned, int64_t factorAlignment,
-                       int64_t otherAlignment) {
+                       int64_t otherAlignment, bool withColumns = false) {
     add([&](const Array &array) -> std::optional<Assumption> {
+      if (array.hasColumnTiles && !withColumns)
+        return std::nullopt;
       int64_t alignment =
           array.role == Role::Other ? otherAlignment : factorAlignment;
       if (alignment == 0 || (array.isPacked() && alignment != kVectorBytes))
@@ -247,6 +258,7 @@ void VariantList::listForProduct() {
   auto weights = llvm::filter_to_vector(turnable, [](const Array *array) {
     return array->isRightFactor && array->getType().getRank() <= 3;
   });
+  addTurned({}, kVectorBytes, kVectorBytes, /*withColumns=*/true);
   addTurned({}, kVectorBytes, kVectorBytes);
   addTurned(weights, kVectorBytes, kVectorBytes);
   for (const Array *array : turnable)

@@ -76,6 +76,15 @@ static Type getLargestTile(KernelOp kernel) {
   return largest;
 }
 
+/// The buffer through which a tile may have to reach its pinned distribution.
+static int64_t getPinnedExchangeBytes(KernelOp kernel) {
+  int64_t bytes = 0;
+  kernel.walk([&](RedistributeOp op) {
+    bytes = std::max(bytes, getTileBytes(op.getType()));
+  });
+  return bytes;
+}
+
 namespace {
 class Planner {
 public:
@@ -260,7 +269,8 @@ LogicalResult Planner::run() {
                          .value_or(onlyAccumulates() ? kWantedStages : 2);
     planEpilogue(description, plan,
                  getRoom(plan.occupancy) - getSplitBuffersBytes() -
-                     staging.size.withStages(stages),
+                     staging.size.withStages(stages) -
+                     getPinnedExchangeBytes(kernel),
                  target);
   }
   setPlan(kernel, plan);
