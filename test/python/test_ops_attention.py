@@ -113,7 +113,10 @@ def test_a_cache_in_16_bits():
 
 
 @pytest.mark.parametrize("seed", range(32))
-def test_random_options(seed, quick_device):
+def test_random_options(seed, quick_device, monkeypatch):
+    if seed % 4 < 2:
+        # Caches as short as these would take no plan.
+        monkeypatch.setattr(weft.ops._attention.splitting, "_LAUNCH_TILES", 0)
     arrays, options = cases.draw_contiguous(seed)
     check(*arrays, quick_device, **options)
 
@@ -162,6 +165,15 @@ def test_a_large_uneven_batch(quick_device):
     lengths = np.random.default_rng(0).integers(0, 20, 140)
     lengths[[3, 127, 139]] = 600, 333, 599
     check(q, k, v, quick_device, kv_lengths=lengths)
+
+
+@pytest.mark.parametrize("window", [None, 70])
+def test_a_short_cache_is_split_without_a_plan(window, device, monkeypatch):
+    """Sequences end before, at and past the first boundary between workers."""
+    monkeypatch.setattr(weft.ops._attention.launch, "plan_decoding", None)
+    q, k, v = operands(1, 700, 4, batch=6, heads=(1, 1))
+    for lengths in [700, 0, 64, 129, 699, 300], [1, 700, 257, 700, 33, 160]:
+        check(q, k, v, device, kv_lengths=np.array(lengths), causal=True, window=window)
 
 
 def test_options_compile_ahead():

@@ -17,7 +17,10 @@ def operands(lengths, tokens=None, page_size=16, heads=(4, 2), size=8, dtype=wef
 
 
 @pytest.mark.parametrize("seed", range(24))
-def test_random_options(seed, quick_device):
+def test_random_options(seed, quick_device, monkeypatch):
+    if seed % 4 < 2:
+        # Caches as short as these would take no plan.
+        monkeypatch.setattr(weft.ops._attention.splitting, "_LAUNCH_TILES", 0)
     arrays, options = cases.draw_paged(seed)
     cases.check(paged_attention, quick_device, *arrays, **options)
 
@@ -61,12 +64,12 @@ def test_decoding_splits_its_keys_without_a_wait():
             return GpuArray(np.zeros(shape, dtype), 50)
 
         q, pages, lengths = array(3, 8, 64), array(4, 16, 2, 64), array(3, dtype=np.int32)
-        weft.ops.paged_attention(q, pages, pages, array(3, 64, dtype=np.int32), lengths)
-        weft.ops.paged_attention(q, pages, pages, array(3, 2, dtype=np.int32), lengths)
+        for most_pages in 4096, 64, 2:
+            weft.ops.paged_attention(q, pages, pages, array(3, most_pages, dtype=np.int32), lengths)
         take_log()
         # A wait would now never end.
         fake.fakeHang()
-        for most_pages, launches in (64, 3), (2, 1):
+        for most_pages, launches in (4096, 3), (64, 2), (2, 1):
             table = array(3, most_pages, dtype=np.int32)
             weft.ops.paged_attention(q, pages, pages, table, lengths)
             assert take_log() == ["early launch on 50"] * launches

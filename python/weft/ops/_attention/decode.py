@@ -182,8 +182,9 @@ def merge(
     for worker, key_head, r in tiles((slots // 2 - 1, Hk, rows), (1, 1, 1)):
         b, share = deal.owner(worker + 1), deal.share()
         query, h = r // group, key_head * group + r % group
-        if b < B and deal.start(b) // share == worker and query < sequences.count_queries(b):
-            end = cdiv(deal.start(b + 1), share)
+        end = cdiv(deal.end(b), share)
+        is_split = deal.start(b) // share == worker and end > worker + 1
+        if b < B and is_split and query < sequences.count_queries(b):
             factor = stats[2 * worker + 1, key_head, r, 2]
             state = softmax.start(1, width)
             for first in range(worker, end, PARTS):

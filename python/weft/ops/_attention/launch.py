@@ -17,7 +17,7 @@ from . import checks, decode, prefill
 from .arguments import NAMES, Operands, Options, name_operands
 from .checks import CONTIGUOUS, PAGED, Shape
 from .softmax import LEAST_SCALE
-from .splitting import WHOLE, choose_split, plan_decoding
+from .splitting import BY_PLAN, WHOLE, choose_split, plan_decoding
 from .tiles import AttentionTile, Features, Tiling, choose_tiling, cover
 
 # A window that is no narrower than any tile.
@@ -118,7 +118,7 @@ def _prepare(caller: str, has_window: bool, device: str | None, *all_views: View
             chosen.target, chosen.sm_count, batch, blocks, key_tiles, is_even
         )
         decoding = _Decoding(
-            tile, queries, rows, None if way == WHOLE else int(workers), not is_even
+            tile, queries, rows, None if way == WHOLE else int(workers), way == BY_PLAN
         )
     arranged = _arrange_mask(mask, (*shape[:3], capacity)) if mask else None
     sizes = (batch, key_heads, tokens, capacity, page_size)

@@ -9,6 +9,9 @@ worker is one block for each key head. With three sequences of 5, 1 and 3 tiles,
 
 Only sequence 0 is split, and needs merging. A worker has at most two parts of split sequences: one
 that it continues, in slot `2 * worker`, and one that it begins, in slot `2 * worker + 1`.
+
+Finding the starts takes a launch. A short cache does without: each sequence then gets as much of the
+line as the longest could need, and leaves the rest of that empty.
 """
 
 from typing import Any, NamedTuple
@@ -59,7 +62,10 @@ def choose_split(
         key_tiles <= _LAUNCH_TILES,
         sizes.all_of(loses_little, sizes.any_of(is_even, key_tiles <= _MOST_UNEVEN_TILES)),
     )
-    return sizes.select(is_whole, WHOLE, sizes.select(is_even, EVENLY, BY_PLAN)), workers
+    # A plan could at best save a worker its whole share.
+    is_short = batch * key_tiles <= workers * _LAUNCH_TILES
+    split = sizes.select(sizes.any_of(is_even, is_short), EVENLY, BY_PLAN)
+    return sizes.select(is_whole, WHOLE, split), workers
 
 
 class Work(NamedTuple):
@@ -84,14 +90,23 @@ class Work(NamedTuple):
 
 
 class Deal(NamedTuple):
-    """`plan` holds the starts and then the owners. Sequences that are all alike need none."""
+    """`plan` holds the starts and then the owners. Without it, the starts are evenly spaced."""
 
     work: Work
     plan: Array | None
     workers: Any
 
+    def _spacing(self) -> Any:
+        work, first = self.work, self.work.count_tiles(0)
+        if work.sequences.kv_lengths is None:
+            return first
+        return where(work.batch == 1, first, maximum(cdiv(work.sequences.capacity, work.keys), 1))
+
     def start(self, b: Any) -> Any:
-        return b * self.work.count_tiles(0) if self.plan is None else int(self.plan[b])
+        return b * self._spacing() if self.plan is None else int(self.plan[b])
+
+    def end(self, b: Any) -> Any:
+        return self.start(b) + self.work.count_tiles(b) if self.plan is None else self.start(b + 1)
 
     def share(self) -> Any:
         return maximum(cdiv(self.start(self.work.batch), self.workers), 1)
@@ -100,7 +115,7 @@ class Deal(NamedTuple):
         """The size of the batch, if the tiles end before this worker's."""
         if self.plan is not None:
             return int(self.plan[self.work.batch + 1 + worker])
-        each = maximum(self.work.count_tiles(0), 1)
+        each = maximum(self._spacing(), 1)
         return minimum(worker * self.share() // each, self.work.batch)
 
 

@@ -97,6 +97,12 @@ _SIZES = {
     ),
     "cpu": _Sizes((32,) * 8, (32,) * 8, (32,) * 8, (4, 16), 4),
 }
+# Those take twice the registers.
+_SIZES["vulkan, gathered f32"] = _SIZES["vulkan, gathered"]._replace(
+    keys=(32, 32, 32, 32, 16, 8, 8, 8),
+    decoded_keys=(16, 8, 8, 16, 8, 8, 8, 8),
+    decoding_threads=(256, 256, 512, 512, 512, 512, 512, 512),
+)
 
 
 class Tiling(NamedTuple):
@@ -117,8 +123,10 @@ def _find_sizes(target: str, dtype: DType, may_gather: bool) -> _Sizes:
         return _SIZES["cpu"]
     if properties.has_matrix_units and dtype is f16 and not properties.is_cuda:
         return _SIZES["mma.sync"]
+    if not properties.is_cuda and may_gather:
+        return _SIZES["vulkan, gathered f32" if dtype is f32 else "vulkan, gathered"]
     if not properties.is_cuda:
-        return _SIZES["vulkan, gathered" if may_gather else "vulkan"]
+        return _SIZES["vulkan"]
     if dtype is f32:
         return _SIZES["cuda fma"]
     return _SIZES["wgmma" if properties.has_large_wgmma_tiles else "mma.sync"]
