@@ -107,13 +107,19 @@ def run_packed(seed: int, count: int) -> Iterator[Comparison]:
             yield from _compare_scales(group, shape, rows.goal)
 
 
+def run_one_row(seed: int, count: int) -> Iterator[Comparison]:
+    """At fixed shapes, which show what f16 scales cost."""
+    for k, n in turns.share(packed.SHAPES):
+        yield from _compare_scales("1 row", (1, k, n), 2.9)
+
+
 def run_humming(seed: int, count: int) -> Iterator[Comparison]:
     for shape in turns.share(draw_shapes(HUMMING, seed, min(count, HUMMING_SHAPES))):
         seconds = measure_int4(shape, with_humming=True)
         yield _compare("int4, 1 to 4096 rows", shape, seconds, HUMMING.goal)
 
 
-PARTS = {"dense": run_dense, "int4": run_packed, "humming": run_humming}
+PARTS = {"dense": run_dense, "int4": run_packed, "one_row": run_one_row, "humming": run_humming}
 
 
 def run(seed: int = 0, count: int = SHAPES, parts: Sequence[str] = ()) -> Iterator[Comparison]:
