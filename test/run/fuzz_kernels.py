@@ -20,6 +20,7 @@ def parse_options():
     add("--device", help="which device runs it, if several can")
     add("--compile", metavar="VARIANT", help="only compile this variant and validate its code")
     add("--fit", action="store_true", help="run variants that fit each call, as Python does")
+    add("--resident", action="store_true", help="run many in each process; needs the package")
     add("--seed", type=int, default=0, help="the first seed (default: 0)")
     add("--count", type=int, default=1000, help="how many kernels (default: 1000)")
     add("--seconds", type=float, default=float("inf"), help="start no kernel after this long")
@@ -43,6 +44,7 @@ def main():
         options.sanitize,
         options.timeout,
         options.fit,
+        options.resident,
     )
     counts_schedules = options.family == "pipelined" and options.target.startswith("sm_")
     deadline = time.monotonic() + options.seconds

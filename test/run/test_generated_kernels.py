@@ -1,7 +1,7 @@
 """A quick slice of what fuzz_kernels.py runs at length."""
 
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
@@ -100,6 +100,16 @@ def test_a_planted_miscompile_is_caught_and_shrunk():
     ops = {statement.parts[0].split()[0] for statement in walk(small.body)}
     assert ops <= {"arith.constant", "arith.muli", "tile.load", "arith.subf", "tile.store"}
     assert "arith.subf" in ops
+
+
+@pytest.mark.vulkan
+def test_a_resident_process_goes_on_after_a_failure():
+    pytest.importorskip("weft")
+    right = Runner("mali-g610", is_resident=True)
+    kernel = next(k for k in map(right.generate, range(1000)) if len(k.body) < 25)
+    assert replace(right, timeout=0).run(kernel).fault == "a hang"
+    assert replace(right, target="mali-g0").run(kernel).fault.startswith("status 1: error: ")
+    assert [right.run(kernel) for _ in range(2)] == [Runner("mali-g610").run(kernel)] * 2
 
 
 LONG_PRODUCT = """tile.kernel @f(%a: memref<2x?xf32>, %b: memref<?x2xf32>, %c: memref<2x2xf32>) {

@@ -12,12 +12,14 @@ from pathlib import Path
 
 from . import control, pipelined
 from .reports import SCHEDULES
+from .resident import Server
 from .shrink import shrink
 
 TIMEOUT_SECONDS = 60
 SHRINK_SECONDS = 60
 # The CUDA driver makes one context at a time, three times as fast if each has a single channel.
 ENVIRONMENT = {"CUDA_DEVICE_MAX_CONNECTIONS": "1"}
+SERVER = Server()
 
 
 @dataclass(frozen=True)
@@ -67,6 +69,13 @@ def call(*words, timeout=TIMEOUT_SECONDS):
     return Outcome(describe(process.returncode, errors) if process.returncode else "", log)
 
 
+def call_resident(*words, timeout):
+    status, log = SERVER.run(words, timeout)
+    if status is None:
+        return Outcome("a hang", f"no result in {timeout} s")
+    return Outcome(describe(status, log) if status else "", log)
+
+
 @dataclass(frozen=True)
 class Runner:
     """The target `cpu` checks only the generator and the reference."""
@@ -82,6 +91,8 @@ class Runner:
     timeout: float = TIMEOUT_SECONDS
     # Runs a variant that fits the call, as Python does, and not one of a bundle's.
     fits: bool = False
+    # Many runs share a process.
+    is_resident: bool = False
 
     def generate(self, seed):
         if self.family == "pipelined":
@@ -135,7 +146,8 @@ class Runner:
             path = Path(folder, "kernel.mlir")
             path.write_text(str(kernel))
             for command in self.commands(kernel, path):
-                outcome = call(*command, timeout=self.timeout)
+                is_shared = self.is_resident and command[0] == "weft-run"
+                outcome = (call_resident if is_shared else call)(*command, timeout=self.timeout)
                 if outcome.fault:
                     break
             return outcome
