@@ -67,7 +67,9 @@ def list_calls():
             options = {"head_dim": size, "mask": ArrayType(bool, 4)}
             by_operator[f"masked attention {size}"] = (ops.attention, [heads] * 3, options)
             paged = [experts, heads, heads, ArrayType(i32, 2), ends]
-            options = {"head_dim": size, "page_size": 16, "q_ends": ends}
+            options = {"head_dim": size, "page_size": 16}
+            by_operator[f"paged decoding {size}"] = (ops.paged_attention, paged, options)
+            options = options | {"q_ends": ends}
             by_operator[f"paged attention {size}"] = (ops.paged_attention, paged, options)
         calls |= {f"{name} {dtype}": call for name, call in by_operator.items()}
     return calls

@@ -40,12 +40,18 @@ WHOLE, EVENLY, BY_PLAN = range(3)
 
 
 def choose_split(
-    target: str, sm_count: Extent, batch: Extent, each: Extent, key_tiles: Extent, is_even: Any
+    target: str,
+    sm_count: Extent,
+    batch: Extent,
+    each: Extent,
+    key_tiles: Extent,
+    is_even: Any,
+    is_mixed: bool,
 ) -> tuple[Extent, Extent]:
     """The way to deal the keys in decoding, and to how many workers. Sizes may be a program's.
 
     A worker has `each` blocks, and a sequence at most `key_tiles` tiles; with `is_even`, all have
-    the same number.
+    the same number. With `is_mixed`, the call has `q_ends`.
     """
     properties = describe_target(target)
     # So many blocks run at once, and so many draw all that memory gives.
@@ -62,8 +68,9 @@ def choose_split(
         key_tiles <= _LAUNCH_TILES,
         sizes.all_of(loses_little, sizes.any_of(is_even, key_tiles <= _MOST_UNEVEN_TILES)),
     )
-    # A plan could at best save a worker its whole share.
-    is_short = batch * key_tiles <= workers * _LAUNCH_TILES
+    # A plan could at best save a worker its whole share. A mixed batch's kernel has no registers
+    # for the other spacing.
+    is_short = 0 if is_mixed else batch * key_tiles <= workers * _LAUNCH_TILES
     split = sizes.select(sizes.any_of(is_even, is_short), EVENLY, BY_PLAN)
     return sizes.select(is_whole, WHOLE, split), workers
 
@@ -98,7 +105,7 @@ class Deal(NamedTuple):
 
     def _spacing(self) -> Any:
         work, first = self.work, self.work.count_tiles(0)
-        if work.sequences.kv_lengths is None:
+        if work.sequences.kv_lengths is None or work.sequences.q_ends is not None:
             return first
         return where(work.batch == 1, first, maximum(cdiv(work.sequences.capacity, work.keys), 1))
 
