@@ -135,7 +135,9 @@ class Builder(random.Random):
         if kind < 0.62:
             word = self.make(Type((), "i32"), exact=True)
             text = f"arith.index_cast {self.apply('arith.andi', word, 3)} : i32 to index"
-            return self.emit(INDEX, text, exact=True)
+            place = self.emit(INDEX, text, exact=True)
+            # In 32 bits, this would wrap to the array's start.
+            return self.apply("arith.muli", place, 2**32 + 1) if self.chance(0.3) else place
         start = self.apply("arith.muli", self.choice(self.counters), step)
         return self.apply("arith.addi", start, self.randint(-2, 2)) if kind > 0.9 else start
 

@@ -2,6 +2,7 @@
 
 from .builder import FLOATS, INTEGERS, PRODUCERS, register
 from .ir import Type, join
+from .memory import find_input, load_from
 from .pointwise import mark
 from .shapes import with_extent
 
@@ -126,3 +127,18 @@ def mma(b, type_, exact):
         return None
     x, y = (b.make(factor, exact) for factor in draw_factors(b, type_))
     return multiply(b, x, y, b.make(type_, exact) if b.chance(0.5) else b.constant(type_, 0))
+
+
+@register(PRODUCERS, 1)
+def products_of_one_array(b, type_, exact):
+    """Their loads are merged if they read the same place."""
+    if not can_accumulate(type_) or "mma" in b.skipped:
+        return None
+    left, right = draw_factors(b, type_)
+    memory = find_input(b, left, 4)
+    if not memory:
+        return None
+    sums = b.constant(type_, 0)
+    for _ in range(2):
+        sums = multiply(b, load_from(b, memory, left), b.make(right, exact), sums)
+    return sums

@@ -1,12 +1,15 @@
 """Loops, conditions and the tile space."""
 
+from . import wide  # noqa: F401 (it registers producers)
 from .builder import PRODUCERS, SINKS, Builder, register
 from .combining import can_accumulate, draw_factors, multiply
-from .ir import INDEX, Kernel, Type, Value
-from .memory import TILE, load
+from .ir import INDEX, Kernel, Type, Value, join
+from .memory import TILE, load, store_value
 
 CONDITION = Type((), "i1")
 MAX_NESTING = 3
+# Past the least `max_loop_trips`, yet three such loops are within what Mesa's CPU driver allows.
+MANY_TRIPS = 17_000
 
 
 def draw_count(b, count):
@@ -29,10 +32,10 @@ def advance(b, carried, exact):
     return b.apply(f"arith.{b.choice(ops)}", carried, b.make(carried.type, exact))
 
 
-def emit_loop(b, initial, exact, step):
+def emit_loop(b, initial, exact, step, trips=draw_trips):
     """`step` gives the next value from the carried one and the counter."""
     type_ = initial.type
-    bounds = f"{b.constant(INDEX, 0)} to {draw_trips(b)} step {b.constant(INDEX, 1)}"
+    bounds = f"{b.constant(INDEX, 0)} to {trips(b)} step {b.constant(INDEX, 1)}"
     counter, carried = b.value(INDEX, True), b.value(type_, exact)
     with b.region(counter) as body:
         result = step(carried, counter)
@@ -73,6 +76,41 @@ def narrow_loop(b, type_, exact):
         f"iter_args({carried} = {initial}) -> ({type_}) : {counted} {{"
     )
     return b.emit(type_, head, tuple(body), f"  scf.yield {result} : {type_}\n}}", exact=exact)
+
+
+@register(PRODUCERS, 0.7)
+def stepping_loop(b, type_, exact):
+    """One carried value grows by the same in each trip, so it follows from the counter."""
+    if not can_nest(b) or type_.is_float or type_.bits == 1:
+        return None
+    initial, start, growth = (b.make(type_, exact) for _ in range(3))
+    first, step = b.randint(-3, 5), b.randint(1, 3)
+    bounds = f"{draw_count(b, first)} to {draw_count(b, first + b.randint(0, 9))}"
+    head = f"scf.for {b.name()} = {bounds} step {b.constant(INDEX, step)}"
+    carried, place = b.value(type_, exact), b.value(type_, exact)
+    with b.region() as body:
+        following = b.apply("arith.xori", carried, place), b.apply("arith.addi", place, growth)
+    types, results = join([type_] * 2), [b.value(type_, exact) for _ in range(2)]
+    head += f" iter_args({carried} = {initial}, {place} = {start}) -> ({types}) {{"
+    b.statement(head, tuple(body), f"  scf.yield {join(following)} : {types}\n}}", results=results)
+    return results[0]
+
+
+@register(SINKS, 0.3)
+def long_loop(b):
+    """A shader must suspend it, and keep what the rest of the kernel still needs."""
+    type_ = Type((b.choice([3, 8]),), "i32")
+    x = b.make(type_, True)
+    if len(b.scopes) == 1:
+        term, factor = b.make(type_, True), b.constant(type_, 3)
+        x = emit_loop(
+            b,
+            x,
+            True,
+            lambda y, _: b.apply("arith.xori", b.apply("arith.muli", y, factor), term),
+            lambda b: draw_count(b, MANY_TRIPS),
+        )
+    store_value(b, x)
 
 
 @register(PRODUCERS, 4)

@@ -135,8 +135,10 @@ def load(b, type_, exact, along=None):
         byte = load(b, type_.of("i8"), exact)
         return byte and convert(b, byte, type_)
     memory = find_input(b, type_, 4)
-    if not memory:
-        return None
+    return memory and load_from(b, memory, type_, along)
+
+
+def load_from(b, memory, type_, along=None):
     steps = (1,) * (len(memory.shape) - len(type_.shape)) + type_.shape
     start = [draw_start(b, step, n) for step, n in zip(steps, memory.shape, strict=True)]
     if along:

@@ -196,6 +196,35 @@ def through_index(b, type_, exact):
     return x
 
 
+@register(PRODUCERS, 0.6)
+def through_storage(b, type_, exact):
+    """From the codes of a float that is only stored, or rounded to one and back."""
+    stored = type_.of(b.choice(["f4E2M1FN", "f8E8M0FNU"]))
+    if type_.element not in ("f16", "bf16", "f32") or {stored.element, "i4"} & b.skipped:
+        return None
+    if stored.bits == 4 and b.chance(0.5):
+        text = cast("bitcast", b.make(type_.of("i4"), True), stored.element)
+    else:
+        # Quarters include ties, and no rounding error decides them.
+        whole = b.apply("arith.ori", b.apply("arith.andi", b.make(type_.of("i32"), True), 31), 1)
+        x = b.emit(type_.of("f32"), cast("sitofp", whole, "f32"))
+        x = b.apply("arith.mulf", x, b.choice([0.25, 0.5, -0.25 if stored.bits == 4 else 2]))
+        text = cast("truncf", x, stored.element)
+    # No later op may reuse it.
+    codes = Value(b.emit_memref(text), stored)
+    return b.emit(type_, cast("extf", codes, type_.element))
+
+
+@register(PRODUCERS, 0.6)
+def lookup(b, type_, exact):
+    if type_.bits not in (8, 16, 32) or "i4" in b.skipped:
+        return None
+    codes = b.make(type_.of("i4"), True)
+    table = f"dense<{[draw_number(b, type_) for _ in range(16)]}> : {type_.shaped([16])}"
+    text = f"tile.lookup {codes} {{table = {table}}} : {codes.type} -> {type_}"
+    return b.emit(type_, text, exact=not type_.is_float)
+
+
 @register(PRODUCERS, 0.3)
 def bitcast(b, type_, exact):
     if not type_.is_float or f"i{type_.bits}" in b.skipped:
