@@ -12,12 +12,22 @@ import weft
 
 EXTENTS = (1, 2, 6, 16, 20, 35, 64)
 MAX_EXTENT = 150
+# A large score would magnify its own rounding.
+MAX_SCORE = 20
+# Of attention's queries and keys.
+LENGTHS = (20, 65, 129, 150)
 EACH = "affine_map<(i, j) -> (i, j)>"
 # With NumPy's function, the names for f32 and for i32.
 BINARY = [
     (np.add, "addf", "addi"),
     (np.subtract, "subf", "subi"),
     (np.maximum, "maximumf", "maxsi"),
+]
+COMPARISONS = [
+    ("slt", np.less),
+    ("sle", np.less_equal),
+    ("sgt", np.greater),
+    ("sge", np.greater_equal),
 ]
 
 
@@ -26,6 +36,10 @@ class Tensor:
     name: str
     type: str
     array: np.ndarray
+
+    @property
+    def element(self) -> str:
+        return self.type[-4:-1]
 
 
 class Writer(random.Random):
@@ -37,9 +51,9 @@ class Writer(random.Random):
         self.arguments: list[Tensor] = []
         self.tensors = [self.argument(self.choice(EXTENTS), self.choice(EXTENTS))]
 
-    def spell_type(self, shape: tuple[int, ...]) -> str:
+    def spell_type(self, shape: tuple[int, ...], element: str = "") -> str:
         extents = "".join(f"{n if self.is_static else '?'}x" for n in shape)
-        return f"tensor<{extents}{self.element}>"
+        return f"tensor<{extents}{element or self.element}>"
 
     def emit(self, text: str) -> str:
         self.lines.append(f"%v{len(self.lines)} = {text}")
@@ -88,41 +102,64 @@ class Writer(random.Random):
         known = [x for x in self.tensors if x.array.shape == shape]
         return self.choice(known) if known and self.random() < 0.7 else self.argument(*shape)
 
-    def combine(self, a: Tensor, b: Tensor, subscripts: str, spread: np.ndarray) -> Tensor:
-        function, *names = self.choice(BINARY)
+    def apply(self, a: Tensor, b: Tensor, subscripts: str, body: str, array: np.ndarray) -> Tensor:
+        """`body` makes `%z` from `%x` and `%y`, the elements of the two."""
         out, element = self.empty((a, 0), (a, 1)), self.element
         text = f"""linalg.generic {{
             indexing_maps = [{EACH}, affine_map<(i, j) -> ({subscripts})>, {EACH}],
             iterator_types = ["parallel", "parallel"]}}
             ins({a.name}, {b.name} : {a.type}, {b.type}) outs({out.name} : $) {{
-          ^bb0(%x: {element}, %y: {element}, %unused: {element}):
-            %z = arith.{names[not self.is_float]} %x, %y : {element}
+          ^bb0(%x: {element}, %y: {b.element}, %unused: {element}):
+            {body}
             linalg.yield %z : {element}
           }} -> $"""
-        return self.define(text, function(a.array, spread))
+        return self.define(text, array)
+
+    def combine(self, a: Tensor, b: Tensor, subscripts: str, spread: np.ndarray) -> Tensor:
+        function, *names = self.choice(BINARY)
+        body = f"%z = arith.{names[not self.is_float]} %x, %y : {self.element}"
+        return self.apply(a, b, subscripts, body, function(a.array, spread))
 
     def pointwise(self, a: Tensor) -> Tensor:
         if self.random() < 0.5:
             return self.combine(a, b := self.shaped(*a.array.shape), "i, j", b.array)
         return self.combine(a, b := self.shaped(*a.array.shape[::-1]), "j, i", b.array.T)
 
-    def reduce_and_spread(self, a: Tensor) -> Tensor:
-        axis, start = self.randint(0, 1), self.randint(-2, 2)
-        function, *names = self.choice(BINARY[::2])
+    def reduce(self, a: Tensor, axis: int, start: int, op: tuple) -> Tensor:
+        function, *names = op
         out = self.filled(start, (a, 1 - axis))
         text = (
             f"linalg.reduce {{ arith.{names[not self.is_float]} }} ins({a.name} : {a.type}) "
             f"outs({out.name} : $) dimensions = [{axis}]"
         )
-        reduced = self.define(text, function.reduce(a.array, axis, a.array.dtype, initial=start))
+        return self.define(text, function.reduce(a.array, axis, a.array.dtype, initial=start))
+
+    def reduce_and_spread(self, a: Tensor) -> Tensor:
+        axis, start = self.randint(0, 1), self.randint(-2, 2)
+        reduced = self.reduce(a, axis, start, self.choice(BINARY[::2]))
         return self.combine(a, reduced, "ji"[axis], np.expand_dims(reduced.array, axis))
 
     def product(self, a: Tensor) -> Tensor:
-        m, k = a.array.shape
+        k = a.array.shape[1]
         known = [x for x in self.tensors if len(x.array) == k]
         b = self.choice([*known, self.argument(k, self.choice(EXTENTS))])
+        if not self.is_float and self.random() < 0.4:
+            a, b = self.quantize(a), self.quantize(b)
+        return self.multiply(a, b)
+
+    def quantize(self, a: Tensor) -> Tensor:
+        """Its low bytes, less a zero point for each row or for each column."""
+        axis = self.randint(0, 1)
+        zeros = self.argument(a.array.shape[1 - axis])
+        body = """%byte = arith.trunci %x : i32 to i8
+            %code = arith.extsi %byte : i8 to i32
+            %z = arith.subi %code, %y : i32"""
+        array = a.array.astype(np.int8) - np.expand_dims(zeros.array, axis)
+        return self.apply(a, zeros, "ji"[axis], body, array)
+
+    def multiply(self, a: Tensor, b: Tensor) -> Tensor:
         if self.random() < 0.3:
-            out = self.shaped(m, b.array.shape[1])
+            out = self.shaped(len(a.array), b.array.shape[1])
         else:
             out = self.filled(0, (a, 0), (b, 1))
         text = (
@@ -131,13 +168,92 @@ class Writer(random.Random):
         return self.define(text, a.array @ b.array + out.array.astype(a.array.dtype))
 
     def softmax(self, a: Tensor) -> Tensor:
-        # A large score would magnify its own rounding.
-        if not self.is_float or abs(a.array).max() > 20:
+        if not self.is_float or abs(a.array).max() > MAX_SCORE:
             return self.product(a)
-        axis, out = self.choice([0, 1, 1]), self.empty((a, 0), (a, 1))
-        text = f"linalg.softmax dimension({axis}) ins({a.name} : $) outs({out.name} : $) -> $"
+        return self.weigh(a, self.choice([0, 1, 1]))
+
+    def weigh(self, a: Tensor, axis: int) -> Tensor:
+        """A product with its softmax, which is one op or is spelled out."""
         weights = np.exp(a.array)
-        return self.product(self.define(text, weights / weights.sum(axis, keepdims=True)))
+        weights /= weights.sum(axis, keepdims=True)
+        if self.random() < 0.3:
+            out = self.empty((a, 0), (a, 1))
+            text = f"linalg.softmax dimension({axis}) ins({a.name} : $) outs({out.name} : $) -> $"
+            return self.product(self.define(text, weights))
+        top = self.reduce(a, axis, -MAX_SCORE, BINARY[2])
+        body = """%rest = arith.subf %x, %y : f32
+            %z = math.exp %rest : f32"""
+        a = self.apply(a, top, "ji"[axis], body, np.exp(a.array - np.expand_dims(top.array, axis)))
+        total = self.reduce(a, axis, 0, BINARY[0])
+        return self.product(
+            self.apply(a, total, "ji"[axis], "%z = arith.divf %x, %y : f32", weights)
+        )
+
+    def hide(self, scores: Tensor) -> Tensor:
+        """Scales them, and masks the keys past a diagonal. Each row keeps one."""
+        rows, keys = np.indices(scores.array.shape)
+        name, test = self.choice(COMPARISONS)
+        # Whole tiles are skipped, so the diagonal passes near their corners.
+        shift = self.choice([0, 1, 1, 2, 33])
+        if test(0, 1):
+            shift += not test(0, 0)
+        else:
+            shift = min(keys.max() - rows.max(), -shift) - (not test(0, 0))
+        op, factor = self.choice([("mulf", 0.5), ("divf", 2.0)])
+        body = f"""%i = linalg.index 0 : index
+            %j = linalg.index 1 : index
+            %shift = arith.constant {shift} : index
+            %diagonal = arith.addi %i, %shift : index
+            %seen = arith.cmpi {name}, %j, %diagonal : index
+            %factor = arith.constant {factor} : f32
+            %scaled = arith.{op} %x, %factor : f32
+            %hidden = arith.constant 0xFF800000 : f32
+            %z = arith.select %seen, %scaled, %hidden : f32"""
+        array = np.where(test(keys, rows + shift), scores.array / 2, -np.inf)
+        return self.apply(scores, scores, "i, j", body, array)
+
+    def attention(self, a: Tensor) -> Tensor:
+        if not self.is_float:
+            return self.product(a)
+        width = a.array.shape[1]
+        queries = a if self.random() < 0.3 else self.argument(self.choice(LENGTHS), width)
+        scores = self.multiply(queries, self.argument(width, self.choice(LENGTHS)))
+        return scores if abs(scores.array).max() > MAX_SCORE else self.weigh(self.hide(scores), 1)
+
+    def center(self, a: Tensor) -> Tensor:
+        """Subtracts each row's mean, which it takes in f64 as PyTorch's exports do."""
+        if not self.is_float:
+            return self.reduce_and_spread(a)
+        rows, count = a.array.shape
+        sums = self.spell_type((rows,), "f64")
+        zero = self.emit("arith.constant 0.0 : f64")
+        out = self.emit(f"tensor.empty({'' if self.is_static else self.size(rows)}) : {sums}")
+        out = self.emit(f"linalg.fill ins({zero} : f64) outs({out} : {sums}) -> {sums}")
+        total = self.emit(f"""linalg.reduce ins({a.name} : {a.type}) outs({out} : {sums})
+            dimensions = [1] (%x: f32, %sum: f64) {{
+            %wide = arith.extf %x : f32 to f64
+            %z = arith.addf %wide, %sum : f64
+            linalg.yield %z : f64
+          }}""")
+        body = f"""%count = arith.constant {count}.0 : f64
+            %mean = arith.divf %y, %count : f64
+            %wide = arith.extf %x : f32 to f64
+            %rest = arith.subf %wide, %mean : f64
+            %z = arith.truncf %rest : f64 to f32"""
+        array = a.array - a.array.mean(1, keepdims=True)
+        return self.apply(a, Tensor(total, sums, a.array.sum(1)), "i", body, array)
+
+    def sort(self, a: Tensor) -> Tensor:
+        """Along one axis, or all its elements, which takes several rounds of merging."""
+        x = self.flatten(a) if self.random() < 0.7 else a
+        axis, element = self.randrange(x.array.ndim), self.element
+        text = f"""tm_tensor.sort dimension({axis}) outs({x.name} : $) {{
+          ^bb0(%x: {element}, %y: {element}):
+            %first = arith.{"cmpf olt" if self.is_float else "cmpi sle"}, %x, %y : {element}
+            tm_tensor.yield %first : i1
+          }} -> $"""
+        result = self.define(text, np.sort(x.array, axis))
+        return result if x is a else self.fold(result, len(a.array))
 
     def transpose(self, a: Tensor) -> Tensor:
         out = self.empty((a, 1), (a, 0))
@@ -163,6 +279,14 @@ class Writer(random.Random):
         text = f"tensor.insert_slice {part.name} into {a.name}{window} : {part.type} into $"
         return self.define(text, array)
 
+    def insert_many(self, a: Tensor) -> Tensor:
+        """So many that the later ones write in place, unless what they overwrite is still read."""
+        for _ in range(self.randint(4, 6)):
+            a = self.insert(a)
+        if self.random() < 0.5:
+            self.tensors.append(a)
+        return self.insert(a)
+
     def pad(self, a: Tensor) -> Tensor:
         low, high = ([self.randint(0, 3) for _ in range(2)] for _ in range(2))
         fill = self.randint(-2, 2)
@@ -179,21 +303,30 @@ class Writer(random.Random):
         text = f"tensor.concat dim({axis}) {a.name}, {b.name} : ({a.type}, {b.type}) -> $"
         return self.define(text, np.concatenate([a.array, b.array], axis))
 
-    def reshape(self, a: Tensor) -> Tensor:
+    def flatten(self, a: Tensor) -> Tensor:
         text = f"tensor.collapse_shape {a.name} [[0, 1]] : {a.type} into $"
-        flat, count = self.define(text, a.array.ravel()), a.array.size
-        rows = self.choice([n for n in range(1, MAX_EXTENT + 1) if count % n == 0])
-        sizes = f"[{self.size(rows)}, {self.size(count // rows)}]"
+        return self.define(text, a.array.ravel())
+
+    def fold(self, flat: Tensor, rows: int) -> Tensor:
+        sizes = f"[{self.size(rows)}, {self.size(flat.array.size // rows)}]"
         text = f"tensor.expand_shape {flat.name} [[0, 1]] output_shape {sizes} : {flat.type} into $"
-        return self.define(text, a.array.reshape(rows, -1))
+        return self.define(text, flat.array.reshape(rows, -1))
+
+    def reshape(self, a: Tensor) -> Tensor:
+        rows = self.choice([n for n in range(1, MAX_EXTENT + 1) if a.array.size % n == 0])
+        return self.fold(self.flatten(a), rows)
 
     def write(self) -> tuple[str, list[Tensor]]:
         """The function, and its results."""
         steps = [self.pointwise, self.product] * 2 + [self.reduce_and_spread, self.softmax]
         steps += [
+            self.attention,
+            self.center,
+            self.sort,
             self.transpose,
             self.extract,
             self.insert,
+            self.insert_many,
             self.pad,
             self.concatenate,
             self.reshape,
