@@ -66,20 +66,60 @@ def test_attention_is_one_kernel(element, is_causal, static, target):
     assert (error <= 2 * unit * (weights @ np.abs(v))).all()
 
 
+def product_of_scores(name):
+    f = Function(name, static=False)
+    f.sizes |= {"i": 20, "j": 45, "d": 16, "s": 16}
+    q, k, v = f.input("id"), f.input("jd"), f.input("js")
+    return f, multiply(f, q, k, "ij"), q.array.astype(np.float64) @ k.array.T, v
+
+
 @pytest.mark.parametrize("target", EVERYWHERE)
 def test_any_normalization_runs_online(target):
     """Squared scores over their sum: no maximum, and no exponential."""
-    f = Function("squares", static=False)
-    f.sizes |= {"i": 20, "j": 45, "d": 16, "s": 16}
-    q, k, v = f.input("id"), f.input("jd"), f.input("js")
-    scores = multiply(f, q, k, "ij")
+    f, scores, exact, v = product_of_scores("squares")
     squares = f.map("arith.mulf", scores, scores)
     shares = f.map("arith.divf", squares, f.reduce("arith.addf", squares, f.fill("i")))
     f.returns(multiply(f, shares, v, "is"))
     assert convert(f.text(), "sm_80").count("tile.kernel") == 1
-    exact = (q.array.astype(np.float64) @ k.array.T) ** 2
-    answer = exact / exact.sum(1, keepdims=True) @ v.array
+    answer = exact**2 / (exact**2).sum(1, keepdims=True) @ v.array
     np.testing.assert_allclose(evaluate(f, target)[0], answer, rtol=1e-5, atol=1e-6)
+
+
+@pytest.mark.parametrize("maximum", ["arith.maximumf", "arith.maxnumf"])
+@pytest.mark.parametrize("target", EVERYWHERE)
+def test_a_hidden_row_weighs_nothing_under_a_finite_maximum(maximum, target):
+    """The maximum starts at the lowest f32, and the first row sees no key."""
+    f, scores, exact, v = product_of_scores("hidden")
+    scale, hidden = (f.scalar(f"arith.constant {n} : f32") for n in ("0.125", "0xFF800000"))
+    body = (
+        "%i = linalg.index i : index",
+        "%j = linalg.index j : index",
+        "%seen = arith.cmpi slt, %j, %i : index",
+        f"%scaled = arith.mulf %a, {scale} : f32",
+        f"%r = arith.select %seen, %scaled, {hidden} : f32",
+    )
+    scores = f.generic([scores], f.empty("ij"), *body, "%r")
+    top = f.reduce(maximum, scores, f.fill("i", number="0xFF7FFFFF"))
+    f.returns(multiply(f, f.map("math.exp", f.map("arith.subf", scores, top)), v, "is"))
+    assert convert(f.text(), "sm_80").count("tile.kernel") == 1
+    exact = np.where(np.tri(20, 45, -1), exact / 8, -np.inf)
+    answer = np.exp(exact - exact.max(1, keepdims=True, initial=-1e38)) @ v.array
+    np.testing.assert_allclose(evaluate(f, target)[0], answer, rtol=1e-5, atol=1e-5)
+
+
+@pytest.mark.parametrize("target", EVERYWHERE)
+def test_a_maximum_that_ignores_nan_still_does_online(target):
+    """Positive scores over the greatest. A NaN bias hides its key from both."""
+    f, scores, exact, v = product_of_scores("positive")
+    bias = f.input("j", array=np.where(np.arange(45) % 7, 1, np.nan))
+    scores = f.map("arith.addf", scores, bias)
+    positive = f.map("arith.maxnumf", scores, f.fill("ij"))
+    top = f.reduce("arith.maxnumf", scores, f.fill("i", number="1.0"))
+    f.returns(multiply(f, f.map("arith.divf", positive, top), v, "is"))
+    assert convert(f.text(), "sm_80").count("tile.kernel") == 1
+    exact = np.fmax(exact + bias.array, 0)
+    answer = exact / exact.max(1, keepdims=True, initial=1) @ v.array
+    np.testing.assert_allclose(evaluate(f, target)[0], answer, rtol=1e-5, atol=1e-5)
 
 
 ZERO_POINTS = """

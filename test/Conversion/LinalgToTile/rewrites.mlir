@@ -74,6 +74,36 @@ func.func @attention(%q: tensor<512x64xf16>, %k: tensor<64x512xf16>, %v: tensor<
 
 // -----
 
+// A causal mask ends the loops at the diagonal, and the softmax's maximum is the running one.
+// CHECK-LABEL: tile.kernel @causal
+// CHECK: arith.minsi
+// CHECK: scf.for {{.*}} step
+// CHECK-NOT: arith.select
+// CHECK-NOT: arith.maxnumf
+// CHECK: scf.for
+// CHECK: arith.select
+#same = affine_map<(i, j) -> (i, j)>
+func.func @causal(%q: tensor<512x64xf16>, %k: tensor<64x512xf16>, %v: tensor<512x64xf16>) -> tensor<512x64xf32> {
+  %square = arith.constant dense<0.0> : tensor<512x512xf32>
+  %tall = arith.constant dense<0.0> : tensor<512x64xf32>
+  %hidden = arith.constant 0xFF800000 : f32
+  %s = linalg.matmul ins(%q, %k : tensor<512x64xf16>, tensor<64x512xf16>) outs(%square : tensor<512x512xf32>) -> tensor<512x512xf32>
+  %m = linalg.generic {indexing_maps = [#same, #same], iterator_types = ["parallel", "parallel"]}
+      ins(%s : tensor<512x512xf32>) outs(%square : tensor<512x512xf32>) {
+  ^bb0(%score: f32, %unused: f32):
+    %i = linalg.index 0 : index
+    %j = linalg.index 1 : index
+    %seen = arith.cmpi sle, %j, %i : index
+    %r = arith.select %seen, %score, %hidden : f32
+    linalg.yield %r : f32
+  } -> tensor<512x512xf32>
+  %p = linalg.softmax dimension(1) ins(%m : tensor<512x512xf32>) outs(%square : tensor<512x512xf32>) -> tensor<512x512xf32>
+  %o = linalg.matmul ins(%p, %v : tensor<512x512xf32>, tensor<512x64xf16>) outs(%tall : tensor<512x64xf32>) -> tensor<512x64xf32>
+  return %o : tensor<512x64xf32>
+}
+
+// -----
+
 // The product keeps its bytes, and the zero point meets the sums of the other operand.
 // CHECK-LABEL: tile.kernel @zero_point_0
 // CHECK: tile.reduce

@@ -24,8 +24,10 @@ constexpr int64_t kMaxWidth = 512;
 namespace {
 class OnlineRewriter {
 public:
-  /// `side` is the factor of `outer` that follows from `inner`.
-  OnlineRewriter(const Node &outer, unsigned side, Node &inner, Graph &graph);
+  /// `side` is the factor of `outer` that follows from `inner`. With
+  /// `mayShareTop`, `top` may stand for a maximum that ignores NaN.
+  OnlineRewriter(const Node &outer, unsigned side, Node &inner, Graph &graph,
+                 bool mayShareTop);
 
   bool run(const Uses &uses);
 
@@ -35,6 +37,8 @@ private:
     Value term;
     std::function<Value(Value)> finish = std::identity();
     bool decays = false;
+    /// Whether a reduction decides if `finish` gives zero, even for a NaN sum.
+    bool isGuarded = false;
   };
 
   bool follows(Tensor *tensor, bool orPositions = false);
@@ -54,6 +58,8 @@ private:
   unsigned side;
   Node &inner;
   Graph &graph;
+  bool mayShareTop;
+  bool sharesTop = false;
   NodeBuilder node;
   Online online;
   Type f32;
@@ -75,9 +81,10 @@ static bool passesScores(const Node *node) {
 }
 
 OnlineRewriter::OnlineRewriter(const Node &outer, unsigned side, Node &inner,
-                               Graph &graph)
+                               Graph &graph, bool mayShareTop)
     : outer(outer), side(side), inner(inner), graph(graph),
-      node(graph, outer.loc, outer.loops), f32(graph.builder.getF32Type()) {
+      mayShareTop(mayShareTop), node(graph, outer.loc, outer.loops),
+      f32(graph.builder.getF32Type()) {
   node.node.kind = Node::Kind::Contraction;
   node.node.reduced = outer.reduced;
   node.node.m = side == 0 ? outer.m : outer.n;
@@ -180,6 +187,10 @@ Value OnlineRewriter::readReduction(Tensor *tensor, const Index &index) {
   auto compare = term.getDefiningOp<arith::CmpFOp>();
   if (isa<arith::MaximumFOp>(output.combiner) && setScore(term)) {
     total = getScaled(online.top);
+  } else if (isa<arith::MaxNumFOp>(output.combiner) && mayShareTop &&
+             setScore(term)) {
+    total = getScaled(online.top);
+    sharesTop = true;
   } else if (isa<arith::AndIOp, arith::OrIOp>(output.combiner) && compare &&
              compare.getPredicate() == (isa<arith::AndIOp>(output.combiner)
                                             ? arith::CmpFPredicate::OEQ
@@ -285,11 +296,8 @@ OnlineRewriter::factorExponential(Value exponent) {
   if (!difference || !isSameAlongK(difference.getRhs()) ||
       !setScore(difference.getLhs()))
     return std::nullopt;
-  // The loop subtracts a finite number, so that hidden scores weigh nothing.
-  Value subtracted = getScaled(node.add<arith::MaximumFOp>(
-      online.top, node.getFloat(f32, std::numeric_limits<float>::lowest())));
   Value rest = node.add<math::ExpOp>(node.add<arith::SubFOp>(
-      subtracted, node.convert(difference.getRhs(), f32)));
+      getScaled(online.top), node.convert(difference.getRhs(), f32)));
   return Factored{
       online.weight,
       [this, rest](Value sum) { return node.add<arith::MulFOp>(sum, rest); },
@@ -325,15 +333,18 @@ std::optional<OnlineRewriter::Factored> OnlineRewriter::factor(Value value) {
         }))
       continue;
     std::optional<Factored> parts = factor(operand.get());
-    if (parts)
-      parts->finish = [this, op, number, first = parts->finish](Value sum) {
-        SmallVector<Value> operands = op->getOperands();
-        operands[number] = first(sum);
-        for (Value &other : operands)
-          other = other.getType().isFloat() ? node.convert(other, f32) : other;
-        OperationState state(op->getLoc(), op->getName(), operands, f32);
-        return node.add(Operation::create(state)).front();
-      };
+    if (!parts)
+      return parts;
+    parts->isGuarded |=
+        isa<arith::SelectOp>(op) && needsReductions(op->getOperand(0));
+    parts->finish = [this, op, number, first = parts->finish](Value sum) {
+      SmallVector<Value> operands = op->getOperands();
+      operands[number] = first(sum);
+      for (Value &other : operands)
+        other = other.getType().isFloat() ? node.convert(other, f32) : other;
+      OperationState state(op->getLoc(), op->getName(), operands, f32);
+      return node.add(Operation::create(state)).front();
+    };
     return parts;
   }
   // Another factor, such as a mask of zeros, joins the term.
@@ -362,6 +373,10 @@ bool OnlineRewriter::run(const Uses &uses) {
       outer, loops, output.product->getOperand(side),
       [&](Tensor *input, const Index &at) { return read(input, at); }));
   if (!left || hasFailed || !nested || (online.rows.empty() && !online.score))
+    return false;
+  // The two maxima differ only in a row with a NaN score. That must make the
+  // row's results NaN with either.
+  if (sharesTop && (!left->decays || left->isGuarded))
     return false;
 
   // Nothing else may need the scores, or anything that follows from them.
@@ -443,7 +458,8 @@ void runReductionsOnline(Graph &graph) {
     for (Node *inner : findScores(outer))
       if (isCandidate(*inner) &&
           llvm::any_of(std::array{0U, 1U}, [&](unsigned side) {
-            return OnlineRewriter(outer, side, *inner, graph).run(uses);
+            return OnlineRewriter(outer, side, *inner, graph, true).run(uses) ||
+                   OnlineRewriter(outer, side, *inner, graph, false).run(uses);
           }))
         break;
   }
