@@ -137,10 +137,10 @@ void Reporter::noteShared(Operation *op, Value memory) {
     return;
   SharedLayout layout = getSharedLayout(getBuffer(memory));
   TileAccess access = planSharedAccess(*use, layout);
+  int64_t bytes = access.width * layout.elementBytes;
   std::string how =
       access.kind == TileAccess::Kind::Vector
-          ? formatv("{0} bytes a thread; {1}",
-                    access.width * layout.elementBytes,
+          ? formatv("{0} byte{1} a thread; {2}", bytes, bytes == 1 ? "" : "s",
                     explainWidth(*use, access, layout))
                 .str()
           : std::string(use->writes ? "stmatrix" : "ldmatrix") +

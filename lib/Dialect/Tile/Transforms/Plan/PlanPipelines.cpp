@@ -188,8 +188,9 @@ static void reportSpills(KernelOp kernel, const RegisterPressure &pressure,
     else if (target.sharedBanks > 0 &&
              peak + kMinWorkingRegisters / 2 > plan.registers)
       remarkMissed(loop.getLoc(), "the loop is likely to spill",
-                   {formatv("its tiles take {0} of a thread's {1} registers",
-                            peak, plan.registers),
+                   {formatv("its tiles take {0} of a thread's {1} registers, "
+                            "and addresses and counters need about {2}",
+                            peak, plan.registers, kMinWorkingRegisters / 2),
                     "use smaller tiles"});
     else
       return WalkResult::advance();
