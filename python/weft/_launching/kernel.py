@@ -190,7 +190,8 @@ class Kernel(_native.Launcher):
             return value.__code__ if is_watched(value) else value
         if isinstance(value, functools.partial):
             keywords = tuple(value.keywords.items())
-            return type(value), self._freeze(name, (value.func, value.args, keywords))
+            kind: type = type(value)
+            return kind, self._freeze(name, (value.func, value.args, keywords))
         if isinstance(value, DType | enum.Enum):
             # An enum may equal a number.
             return repr(value), value

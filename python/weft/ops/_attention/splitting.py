@@ -10,8 +10,8 @@ worker is one block for each key head. With three sequences of 5, 1 and 3 tiles,
 Only sequence 0 is split, and needs merging. A worker has at most two parts of split sequences: one
 that it continues, in slot `2 * worker`, and one that it begins, in slot `2 * worker + 1`.
 
-Finding the starts takes a launch. A short cache does without: each sequence then gets as much of the
-line as the longest could need, and leaves the rest of that empty.
+Finding the starts takes a launch. A short cache does without: each sequence then gets as much of
+the line as the longest could need, and leaves the rest of that empty.
 """
 
 from typing import Any, NamedTuple
