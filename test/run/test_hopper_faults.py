@@ -52,23 +52,22 @@ def test_a_mask_that_unrolling_makes_constant(target):
 @pytest.mark.skipif(not shutil.which("ptxas"), reason="needs ptxas")
 @pytest.mark.parametrize("gpu", ["sm_90", "sm_100"])
 def test_the_kernel_provokes_the_swap_and_the_repair_prevents_it(gpu, tmp_path):
-    """Where ptxas swaps a difference, `a - b` and `b - a` give the very same binary."""
+    """Where ptxas swaps `2 - row`, its code holds the constant -2, as that of `row - 2` does."""
     if not re.search(r"release (12\.8|13\.0),", call("ptxas", "--version")):
         pytest.skip("this ptxas isn't known to have the fault")
 
-    def binary(text):
+    def count_minus_twos(text):
         (tmp_path / "k.ptx").write_text(text)
         call("ptxas", "-arch", gpu, tmp_path / "k.ptx", "-o", tmp_path / "k.cubin")
-        return (tmp_path / "k.cubin").read_bytes()
+        return (tmp_path / "k.cubin").read_bytes().count(np.int32(-2).tobytes())
 
     def swaps(repair):
         difference, b, a = repair.groups()
         plain, swapped = (
-            binary(ptx.replace(repair[0], f"sub.s32 {difference}, {first}, {second};"))
+            count_minus_twos(ptx.replace(repair[0], f"sub.s32 {difference}, {first}, {second};"))
             for first, second in [(a, b), (b, a)]
         )
-        assert binary(ptx) != swapped
-        return plain == swapped
+        return plain == swapped > count_minus_twos(ptx)
 
     ptx, _ = assemble(UNROLLED_EDGE, "sm_80")
     repairs = re.finditer(r"mad\.lo\.s32\s+(%r\d+), (%r\d+), -1, (%r\d+);", ptx)
