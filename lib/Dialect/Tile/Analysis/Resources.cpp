@@ -138,13 +138,18 @@ int64_t getOperandWords(ProductOpInterface product) {
   Value left = product.getLeft();
   if (!isAsynchronous(product) || isShared(left.getType()) || Factor(left).read)
     return 0;
-  int64_t bytes = getTileBytes(left.getType());
+  int64_t loaded = 0;
+  bool isComputed = false;
   DenseSet<Operation *> seen;
   visitSources(left, seen, [&](Operation *op) {
     if (isa<LoadOp, GatherOp>(op))
-      bytes += getTileBytes(op->getResult(0).getType());
+      loaded += getTileBytes(op->getResult(0).getType());
+    else if (!isa<BitcastOp, ReshapeOp, TransposeOp>(op))
+      isComputed = true;
   });
-  return llvm::divideCeilSigned(bytes, 4);
+  // An operand that is only rearranged stays where it was loaded.
+  return llvm::divideCeilSigned(
+      getTileBytes(left.getType()) + (isComputed ? loaded : 0), 4);
 }
 
 int64_t RegisterPressure::getPeakWords(Operation *scope) const {

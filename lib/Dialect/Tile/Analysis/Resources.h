@@ -64,8 +64,8 @@ private:
   llvm::DenseMap<mlir::Operation *, int64_t> live;
 };
 
-/// What an asynchronous product keeps in registers until its wait: a computed
-/// left operand, and the loads that it is made from.
+/// What an asynchronous product keeps in registers until its wait: its left
+/// operand, and the loads that this is computed from.
 int64_t getOperandWords(ProductOpInterface product);
 
 /// Whether each issue of the product starts from zero, and is then added to
