@@ -4,6 +4,7 @@
 #include "Conversion/TileToNVVM/KernelLowering.h"
 #include "Conversion/TileToNVVM/LaunchWaits.h"
 #include "Conversion/TileToNVVM/OperandWaits.h"
+#include "Dialect/Tile/Analysis/Resources.h"
 #include "Dialect/Tile/IR/Pins.h"
 #include "Dialect/Tile/IR/Plan.h"
 
@@ -73,9 +74,12 @@ static LLVM::LLVMFuncOp declareFunction(KernelOp kernel, const Launch &launch,
                     builder.getDenseI32ArrayAttr(
                         {static_cast<int32_t>(launch.threads), 1, 1}));
   // ptxas then gives the block its whole share of the registers, which
-  // setmaxnreg counts on, and no more.
+  // setmaxnreg counts on, and no more. Nor does it see dynamic shared memory,
+  // so it would spill to make room for blocks that can't fit.
   if (!kernel.getBody()->getOps<RolesOp>().empty() ||
-      getPin(kernel, kResidentBlocksPin) > 1)
+      getPin(kernel, kResidentBlocksPin) > 1 ||
+      launch.sharedBytes >
+          getSharedLimit(plan.occupancy + 1, *getTarget(kernel)))
     function->setAttr(
         NVVM::NVVMDialect::getMinctasmAttrName(),
         builder.getI32IntegerAttr(static_cast<int32_t>(plan.occupancy)));
