@@ -32,6 +32,13 @@ def test_random_options_on_vulkan(seed):
     cases.check(paged_attention, "vulkan", *arrays, **options)
 
 
+@pytest.mark.vulkan
+@pytest.mark.parametrize("size", [384, 512])
+def test_wide_heads_on_vulkan(size):
+    arrays = operands([40, 19], 4, 16, (2, 1), size, weft.f16)
+    cases.check(paged_attention, "vulkan", *arrays, q_ends=np.int32([1, 4]))
+
+
 @pytest.mark.cuda
 @pytest.mark.parametrize("size", [64, 128, 256, 512])
 @pytest.mark.parametrize("stored", [weft.bf16, weft.f8e4m3], ids=str)

@@ -61,7 +61,7 @@ def list_calls():
             "grouped_matmul": (ops.grouped_matmul, [matrix, experts, ends], {}),
             "grouped_matmul int4": (ops.grouped_matmul, [matrix, _packed(4, scales, 2), ends], {}),
         }
-        for size in (32, 64, 96, 128, 192, 256):
+        for size in (32, 64, 96, 128, 192, 256, 384, 512):
             options = {"head_dim": size, "causal": True, "kv_lengths": ends}
             by_operator[f"attention {size}"] = (ops.attention, [heads] * 3, options)
             options = {"head_dim": size, "mask": ArrayType(bool, 4)}

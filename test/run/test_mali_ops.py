@@ -28,6 +28,8 @@ LARGEST = {
     "masked attention 64 f16": 0,
     "paged attention 64 f16": 0,
     "paged attention 128 f16": -1,
+    "paged attention 384 f16": -1,
+    "paged attention 512 f16": -1,
 }
 
 
