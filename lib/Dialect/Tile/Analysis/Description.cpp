@@ -128,11 +128,13 @@ static void classifyUses(Description &description) {
 
   seen.clear();
   description.kernel.walk([&](Operation *op) {
-    if (placesEachElement(op))
-      for (Value subscript : asAccess(op)->indices)
-        visitSources(subscript, seen, [&](Operation *source) {
-          mark(source, Read::Use::Address);
-        });
+    if (!placesEachElement(op))
+      return;
+    TileTransfer access = *asAccess(op);
+    for (Value subscript : access.indices)
+      visitSources(subscript, seen, [&](Operation *source) {
+        mark(source, Read::Use::Address);
+      });
   });
 
   for (Read &read : description.reads) {
