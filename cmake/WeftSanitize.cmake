@@ -19,9 +19,10 @@ endif()
 cmake_path(GET sanitizer_runtime PARENT_PATH folder)
 add_link_options(${sanitizers} -shared-libsan LINKER:-rpath,${folder})
 
-# lit gives these to the programs that tests build.
+# Tests give the flags to the programs that they build, and preload the runtime before any library.
 list(JOIN sanitizers " " flags)
 set(WEFT_SANITIZER_FLAGS "${flags} -shared-libsan -Wl,-rpath,${folder}" CACHE INTERNAL "")
+set(WEFT_SANITIZER_RUNTIME ${sanitizer_runtime} CACHE INTERNAL "")
 
 # bin/mlir-opt, which can load the instrumented plugin. Preloading is slow, so only then does it.
 function(weft_add_sanitized_mlir_opt runtime)

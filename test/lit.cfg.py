@@ -42,7 +42,6 @@ config.substitutions += [
 ]
 
 # A program that loads instrumented libraries must start with the sanitizers' runtime.
-if sanitized := re.search(r"^WEFT_SANITIZER_FLAGS:\w+=(.*)", cache, re.MULTILINE):
-    flags = sanitized[1]
+if flags := os.environ.get("WEFT_SANITIZER_FLAGS"):
     config.environment.update(CC="clang", CFLAGS=flags, CXXFLAGS=flags)
     config.substitutions.append((r"(?<= )clang(?= )", f"clang {flags}"))

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import sanitizers
 from formats import BF16, F4, FP8, random_blocks
 from numpy.testing import assert_array_equal
 from weights import join_words
@@ -376,11 +377,10 @@ print(peak - before - sum(a.nbytes for w in checkpoint.values() for a in w.tenso
 """
 
 
+@sanitizers.measures_memory
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 @pytest.mark.parametrize("kind", ["gguf", "folder"])
 def test_loading_takes_the_result_and_twice_the_largest_tensor(kind, tmp_path):
-    if "asan" in Path("/proc/self/maps").read_text():
-        pytest.skip("the sanitizer holds on to freed memory")
     if kind == "gguf":
         types = ["Q6_K", "Q4_K", "Q2_K", "Q4_0"]
         tensors = {type: (random_blocks(type, (4096, 4096)), type) for type in types}

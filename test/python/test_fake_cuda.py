@@ -8,6 +8,7 @@ import textwrap
 from pathlib import Path
 
 import pytest
+import sanitizers
 from kernels import ROOT
 
 BUILD = Path(os.environ.get("WEFT_BUILD_DIR", ROOT / "build"))
@@ -34,8 +35,9 @@ def matrix(stream, dtype=np.float32):
 
 def run(code, status=0):
     command = [sys.executable, "-c", PREAMBLE + textwrap.dedent(code)]
+    limit = 120 * sanitizers.SLOWDOWN
     result = subprocess.run(
-        command, cwd=Path(__file__).parent, capture_output=True, text=True, timeout=120
+        command, cwd=Path(__file__).parent, capture_output=True, text=True, timeout=limit
     )
     assert (result.returncode, result.stdout) == (status, ""), result.stderr
 

@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import sanitizers
 from c_runtime import LIBRARY
 from kernels import ROOT
 from llama_files import EXAMPLE, run_example, write_folder, write_gguf
@@ -44,7 +45,8 @@ def test_c_gives_pythons_tokens(folder, gguf_file, is_packed, tmp_path):
     run_example("export.py", *model, tmp_path, "--context", "32")
     program = tmp_path / "generate"
     flags = f"-I{ROOT}/include", LIBRARY, f"-Wl,-rpath,{LIBRARY.parent}", "-Wall", "-Werror"
-    subprocess.run(["clang", "-std=c99", EXAMPLE / "generate.c", *flags, "-o", program], check=True)
+    compiler = "clang", "-std=c99", *sanitizers.FLAGS
+    subprocess.run([*compiler, EXAMPLE / "generate.c", *flags, "-o", program], check=True)
 
     def run_c(*words):
         return subprocess.run([program, "-d", "vulkan", *words], capture_output=True, text=True)
@@ -65,6 +67,7 @@ def count_resident_bytes():
     return int(Path("/proc/self/statm").read_text().split()[1]) * 4096
 
 
+@sanitizers.measures_memory
 def test_memory_is_flat(example, folder, gpu, compilations):
     loaded = example.checkpoint.load(folder, gpu, weft.f16)
     # Mesa's CPU driver takes a tenth of a second over each.

@@ -43,13 +43,14 @@ def validated_lavapipe():
     if not prefix:
         return {}
     (driver,) = prefix.glob("share/vulkan/icd.d/lvp*.json")
+    sanitizer = os.environ.get("WEFT_SANITIZER_RUNTIME", "")
     return {
         # The only width at which lavapipe's cooperative matrices work.
         "LP_NATIVE_VECTOR_WIDTH": "256",
         "VK_DRIVER_FILES": str(driver),
         "VK_LAYER_PATH": str(prefix / "share/vulkan/explicit_layer.d"),
         # The layer needs it, and the loader passes over one that fails to load.
-        "LD_PRELOAD": str(prefix / "lib/libstdc++.so.6"),
+        "LD_PRELOAD": f"{sanitizer} {prefix}/lib/libstdc++.so.6",
         "VK_INSTANCE_LAYERS": "VK_LAYER_KHRONOS_validation",
         "VK_KHRONOS_VALIDATION_VALIDATE_SYNC": "true",
         "VK_KHRONOS_VALIDATION_SYNCVAL_SHADER_ACCESSES_HEURISTIC": "true",

@@ -1,5 +1,6 @@
 """Builds everything with AddressSanitizer and UBSan, and runs the tests against that build."""
 
+import re
 import shutil
 from collections import Counter
 from collections.abc import Sequence
@@ -32,6 +33,8 @@ def _environment() -> dict[str, str]:
     # Python's own pools would hide the lifetimes of its objects.
     env["PYTHONMALLOC"] = "malloc"
     env["WEFT_BUILD_DIR"] = str(FOLDER)
+    cache = (FOLDER / "CMakeCache.txt").read_text()
+    env.update(re.findall(r"^(WEFT_SANITIZER_\w+):\w+=(.*)", cache, re.MULTILINE))
     return env
 
 
