@@ -217,6 +217,9 @@ public:
 
   /// Starts what is recorded, if it has not started already.
   virtual Status submit() = 0;
+  /// The same, but while the device is busy, short launches may stay recorded
+  /// until the next submit or wait. Each submission idles a GPU for a moment.
+  virtual Status submitUnlessBusy() { return submit(); }
   /// Submits, and waits until every launch has finished.
   virtual Status wait() = 0;
 

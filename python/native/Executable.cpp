@@ -242,7 +242,7 @@ void Executable::launch(std::span<const CallArgument> arguments,
   enqueue(arguments, places);
   runtime::Queue &queue = *device->getOwnQueue();
   WithoutGil released;
-  check(queue.submit());
+  check(queue.submitUnlessBusy());
 }
 
 /// The name of a bundle's only kernel, and those of its arguments.

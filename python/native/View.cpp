@@ -292,8 +292,7 @@ Array makeDenseArray(std::string_view type, std::span<const int64_t> shape) {
   return Array::dense(parseElementType(type), shape);
 }
 
-static View allocate(const Device &device, std::string_view type,
-                     const Dims &shape) {
+static View allocate(Device &device, std::string_view type, const Dims &shape) {
   View view{.array = makeDenseArray(type, shape),
             .place = {.device = &device},
             .owner = nb::find(&device)};
@@ -306,7 +305,13 @@ static View allocate(const Device &device, std::string_view type,
     view.array.address = reinterpret_cast<uintptr_t>(view.storage.get());
     return view;
   }
-  auto buffer = take(device.gpu->allocate(bytes, runtime::Memory::Device));
+  auto allocated = device.gpu->allocate(bytes, runtime::Memory::Device);
+  // Unfinished launches may hold arrays that the caller has dropped.
+  if (!allocated && runtime::isOutOfMemory(allocated.error())) {
+    device.synchronize();
+    allocated = device.gpu->allocate(bytes, runtime::Memory::Device);
+  }
+  auto buffer = take(std::move(allocated));
   check(buffer->place(view.array));
   view.storage = guardRelease(std::move(buffer));
   return view;

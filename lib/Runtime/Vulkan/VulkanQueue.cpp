@@ -21,6 +21,10 @@ using Clock = std::chrono::steady_clock;
 
 /// Bounds the memory of a caller who never waits.
 constexpr size_t kMaxRunningBatches = 8;
+/// With this many unfinished, the device has work until the next call comes.
+constexpr size_t kBusyBatches = 2;
+/// Launches wait for company until they have this share of a submission's work.
+constexpr uint64_t kHeldShare = 32;
 /// Bounds the cost of a launch whose work is far overestimated.
 constexpr uint64_t kMaxGridParts = 256;
 /// Fewer blocks would leave cores idle, and take no less time.
@@ -63,6 +67,17 @@ public:
   Status submit() override {
     std::scoped_lock lock(mutex);
     return submitRecorded();
+  }
+
+  Status submitUnlessBusy() override {
+    std::scoped_lock lock(mutex);
+    bool isBusy = running.size() >= kBusyBatches &&
+                  !running[running.size() - kBusyBatches]->hasEnded();
+    // A replayed call counts no work, and may be long.
+    uint64_t work = recording ? recording->getWork() : 0;
+    bool isShort =
+        work != 0 && work < vulkan.getAbilities().maxSubmittedWork / kHeldShare;
+    return isBusy && isShort ? Status() : submitRecorded();
   }
 
   Status wait() override {
@@ -342,7 +357,8 @@ private:
   void clearWorkspaces(const Call &call, const WorkspaceLayout &layout,
                        Batch &batch) {
     std::span<const Workspace> workspaces = call.variant.workspaces;
-    if (std::ranges::none_of(workspaces, &Workspace::zeroed))
+    if (layout.isUnused() ||
+        std::ranges::none_of(workspaces, &Workspace::zeroed))
       return;
     batch.recordAlone([&](VkCommandBuffer commands) {
       for (unsigned index = 0; index < workspaces.size(); ++index)

@@ -461,6 +461,33 @@ TEST_P(VulkanCalls, OrdersAProgramByWhatEachLaunchWrites) {
   EXPECT_EQ(calls.setsWritten, 2 * 8);
 }
 
+TEST_P(VulkanCalls, ClearsNoWorkspaceThatIsEmpty) {
+  getVariant().workspaces = {{0, true}};
+  auto y = upload({0});
+  ASSERT_TRUE(succeeds(add(view(*y, 0, 1), view(*y, 0, 1), 1)));
+  EXPECT_EQ(download(*y), Values{1});
+  EXPECT_EQ(calls.transferBarriers, 0);
+}
+
+TEST_P(VulkanCalls, SubmitsShortLaunchesTogetherWhileTheDeviceIsBusy) {
+  limitWork(32 * 4 * kSmallWork);
+  auto y = upload({0});
+  auto countSubmissions = [&](int launches) {
+    int before = calls.submissions;
+    for (int step = 0; step < launches; ++step) {
+      EXPECT_TRUE(succeeds(add(view(*y, 0, 1), view(*y, 0, 1), 1)));
+      EXPECT_TRUE(succeeds(queue->submitUnlessBusy()));
+    }
+    return calls.submissions - before;
+  };
+  getDriver().vkGetFenceStatus = [](auto...) { return VK_NOT_READY; };
+  EXPECT_EQ(countSubmissions(2), 2);
+  EXPECT_EQ(countSubmissions(9), 2);
+  getDriver().vkGetFenceStatus = [](auto...) { return VK_SUCCESS; };
+  EXPECT_EQ(countSubmissions(3), 3);
+  EXPECT_EQ(download(*y), Values{14});
+}
+
 TEST_P(VulkanCalls, SpreadsALongCallOverSubmissions) {
   limitWork(4 * kSmallWork);
   getVariant().launches.assign(10, makeAddLaunch(Operand::argument(1),
