@@ -273,7 +273,8 @@ def TileSplitAddresses : TilePass<"tile-split-addresses"> {
   let description = [{
     Where known bits show that no carry mixes them, the constant part of an
     address is pulled through the swizzle. Accesses then share a few bases,
-    which leave the loop, and differ by immediate offsets.
+    which leave the loop, and differ by immediate offsets. On NVIDIA, quotients
+    and remainders by powers of two are split likewise.
   }];
 }
 

@@ -215,7 +215,11 @@ Value Narrower::splitDivision(Operation *op) {
   Int divisor(builder, b->base);
   if (divisor.is(0))
     return nullptr;
-  Int rest = base % divisor;
+  // A tile that starts at a multiple, as of a page, has the same remainders
+  // wherever that is.
+  std::optional<int64_t> constant = divisor.getConstant();
+  bool isMultiple = constant > 0 && getDivisor(a->base) % *constant == 0;
+  Int rest = isMultiple ? 0 : base % divisor;
   // Past `kFar`, all that counts is how far `rest` is below the divisor. So
   // both shrink by the same amount, or `rest` to zero.
   Int dropped;

@@ -31,6 +31,7 @@ public:
         indicesAreWords(target.indexBits == 32) {}
 
   void rewrite(OpOperand &address);
+  void rewriteDivision(Operation *op);
 
 private:
   Sum split(Value value);
@@ -145,6 +146,23 @@ void AddressSplitter::rewrite(OpOperand &address) {
   liftOutOfConditions(sum.base.asI32(builder));
 }
 
+/// An unsigned quotient or remainder by a power of two, as of a row by the size
+/// of a page. A thread's rows then share a few of each.
+void AddressSplitter::rewriteDivision(Operation *op) {
+  std::optional<int64_t> divisor = getConstantIntValue(op->getOperand(1));
+  if (!op->getResult(0).getType().isInteger(32) || divisor <= 0 ||
+      !llvm::isPowerOf2_64(*divisor))
+    return;
+  builder.setInsertionPoint(op);
+  builder.setLoc(op->getLoc());
+  Int dividend(builder, op->getOperand(0));
+  Int result =
+      isa<arith::DivUIOp>(op) ? dividend / *divisor : dividend % *divisor;
+  Sum sum = split(result.asI32(builder));
+  builder.setInsertionPoint(op);
+  op->getResult(0).replaceAllUsesWith((sum.base + sum.offset).asI32(builder));
+}
+
 namespace {
 struct SplitAddressesPass : impl::TileSplitAddressesBase<SplitAddressesPass> {
   void runOnOperation() override {
@@ -160,6 +178,10 @@ struct SplitAddressesPass : impl::TileSplitAddressesBase<SplitAddressesPass> {
               [&](auto access) {
                 splitter.rewrite(access.getAddressMutable());
               })
+          .Case<arith::DivUIOp, arith::RemUIOp>([&](auto) {
+            if (target->isCuda())
+              splitter.rewriteDivision(op);
+          })
           .Case([&](ThreadCopyOp copy) {
             splitter.rewrite(copy.getDestinationAddressMutable());
           });

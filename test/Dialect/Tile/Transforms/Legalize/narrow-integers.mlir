@@ -47,3 +47,22 @@ tile.kernel @high_bits(%x: memref<?xi32>, %n: index) {
   %low = arith.trunci %quotients : tensor<64xi64> to tensor<64xi32>
   tile.store %low, %x[%n] : tensor<64xi32>, memref<?xi32>
 }
+
+// A tile that starts at a multiple of the divisor has fixed remainders.
+// CHECK-LABEL: @within_pages
+// CHECK: scf.for %[[N:[a-z0-9]+]] =
+// CHECK-NOT: arith.andi %[[N]]
+// CHECK: arith.remui {{.*}} : tensor<64xi32>
+tile.kernel @within_pages(%out: memref<?xi32>, %end: index) {
+  %c0 = arith.constant 0 : index
+  %c64 = arith.constant 64 : index
+  %page = arith.constant dense<16> : tensor<64xindex>
+  scf.for %n = %c0 to %end step %c64 {
+    %iota = tile.iota along 0 : tensor<64xindex>
+    %first = tile.broadcast %n : index -> tensor<64xindex>
+    %places = arith.addi %first, %iota : tensor<64xindex>
+    %within = arith.remui %places, %page : tensor<64xindex>
+    %words = arith.index_cast %within : tensor<64xindex> to tensor<64xi32>
+    tile.store %words, %out[%n] : tensor<64xi32>, memref<?xi32>
+  }
+}

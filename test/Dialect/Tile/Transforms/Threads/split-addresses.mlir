@@ -40,3 +40,19 @@ tile.kernel @may_carry(%unknown: i32) {
   %to = arith.xori %sum, %c32 : i32
   tile.write %unknown, %buffer[%to : i32] : i32, !buffer
 }
+
+// Row 24 + t lies in page 1, at 8 + t.
+// CHECK-LABEL: @divides_rows
+// CHECK-NOT: {{divui|remui}}
+// CHECK: %[[WITHIN:.*]] = arith.addi %{{.*}}, %c8_i32
+// CHECK: tile.write %[[WITHIN]], %{{.*}}[%c1_i32 : i32]
+tile.kernel @divides_rows() {
+  %c16 = arith.constant 16 : i32
+  %c24 = arith.constant 24 : i32
+  %buffer = tile.alloc {offset = 0} : !buffer
+  %thread = tile.thread_id of 8
+  %row = arith.addi %thread, %c24 : i32
+  %page = arith.divui %row, %c16 : i32
+  %within = arith.remui %row, %c16 : i32
+  tile.write %within, %buffer[%page : i32] : i32, !buffer
+}
