@@ -31,6 +31,12 @@ static void issueOnce(KernelLowering &state, Operation *op,
     body();
 }
 
+/// The block's number in its cluster.
+static Int getRank(KernelLowering &state) {
+  return state.getInt(
+      NVVM::ClusterId::create(state.builder, state.builder.getI32Type()));
+}
+
 static Int getWarpgroup(KernelLowering &state) {
   return state.getThreadId() / kWarpgroupThreads;
 }
@@ -182,10 +188,11 @@ public:
 LogicalResult lower(KernelLowering &state, PipeOp op) {
   ImplicitLocOpBuilder &builder = state.builder;
   std::optional<uint64_t> offset = op.getOffset();
-  if (!offset || op.getGroupThreads() != kWarpThreads ||
+  int64_t group = op.getGroupThreads();
+  if (!offset || (group != 1 && group != kWarpThreads) ||
       op->getParentOp() != state.function)
     return op.emitOpError(
-        "must be at top level, allocated, and released by warps");
+        "must be at top level, allocated, and released by warps or threads");
   state.cursors[op] = {state.makeVariable(), state.makeVariable(),
                        state.makeVariable(), state.makeVariable()};
   state.pointers[op] = state.getSharedPointer(static_cast<int64_t>(*offset));
@@ -197,10 +204,12 @@ LogicalResult lower(KernelLowering &state, PipeOp op) {
       NVVM::MBarrierInitOp::create(
           builder, ring.getFull(stage),
           state.getI32(op.getProducers() + op.getCopyThreads()), nullptr);
+      // Another block's consumers always arrive by warps.
+      Int others = op.getMulticast() ? state.getClusterBlocks() - 1 : 0;
       NVVM::MBarrierInitOp::create(
           builder, ring.getEmpty(stage),
-          ((op.getMulticast() ? state.getClusterBlocks() : 1) *
-           (state.tileThreads / kWarpThreads))
+          (others * (state.tileThreads / kWarpThreads) +
+           state.tileThreads / group)
               .asI32(builder),
           nullptr);
     }
@@ -246,19 +255,29 @@ LogicalResult lower(KernelLowering &state, PipeReleaseOp op) {
   Int releases = less(op.getKeep(), held);
   if (op.getFence())
     state.fenceAsyncProxy();
-  // One lane speaks for the warp, once all its lanes have read the stage.
+  // One lane may speak for the warp, once all its lanes have read the stage.
   NVVM::SyncWarpOp::create(builder, state.getI32(-1));
   Int lane = state.getThreadId() % kWarpThreads;
-  if (op.getPipe().getDefiningOp<PipeOp>().getMulticast())
-    state.emitAsm(
-        "@$1 mbarrier.arrive.shared::cluster.b64 _, [$0];", "r,b,~{memory}", {},
-        {state.mapToBlock(ring.getEmpty(oldest), lane & 1),
-         both(releases, less(lane, state.getClusterBlocks())).asMask(builder)});
+  Value empty = ring.getEmpty(oldest);
+  auto arriveAt = [&](const Int &block, const Int &speaks) {
+    state.emitAsm("@$1 mbarrier.arrive.shared::cluster.b64 _, [$0];",
+                  "r,b,~{memory}", {},
+                  {state.mapToBlock(empty, block),
+                   both(releases, speaks).asMask(builder)});
+  };
+  auto pipe = op.getPipe().getDefiningOp<PipeOp>();
+  bool isByWarps = pipe.getGroupThreads() == kWarpThreads;
+  if (pipe.getMulticast() && isByWarps)
+    arriveAt(lane & 1, less(lane, state.getClusterBlocks()));
   else
-    state.emitAsm("@$1 mbarrier.arrive.shared::cta.b64 _, [$0];",
-                  "l,b,~{memory}", {},
-                  {ring.getEmpty(oldest),
-                   both(releases, equal(lane, 0)).asMask(builder)});
+    state.emitAsm(
+        "@$1 mbarrier.arrive.shared::cta.b64 _, [$0];", "l,b,~{memory}", {},
+        {empty,
+         both(releases, isByWarps ? equal(lane, 0) : 1).asMask(builder)});
+  if (pipe.getMulticast() && !isByWarps) {
+    Int isPaired = less(1, state.getClusterBlocks());
+    arriveAt(getRank(state) ^ 1, both(equal(lane, 0), isPaired));
+  }
   ring.write(ring.cursor.oldest,
              select(releases, ring.getNext(oldest), oldest));
   ring.write(ring.cursor.held, select(releases, held - 1, held));
@@ -304,8 +323,7 @@ LogicalResult lower(KernelLowering &state, BulkLoadOp op) {
     if (!op.getMulticast())
       return fetch(shared, coordinates, nullptr);
     Int isPaired = less(1, state.getClusterBlocks());
-    Int rank =
-        state.getInt(NVVM::ClusterId::create(builder, builder.getI32Type()));
+    Int rank = getRank(state);
     state.when(isPaired ^ 1, [&] { fetch(shared, coordinates, nullptr); });
     state.when(both(isPaired, equal(rank, number++ % 2)), [&] {
       fetch(shared, coordinates, Int(0b11).as(builder, builder.getI16Type()));

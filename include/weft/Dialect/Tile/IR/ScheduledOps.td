@@ -255,7 +255,7 @@ def Tile_PipeOp : Tile_Op<"pipe"> {
   let description = [{
     Each side keeps its own place in the ring, so the two stay in step through
     any control flow that they share. Consumers release a stage in groups of
-    `group_threads`. `offset` is where its barriers lie in shared memory.
+    `group_threads`: a warp, or 1. `offset` is where its barriers lie in shared memory.
 
     A stage is full once each of its `producers` has acquired it, their bytes
     have come, and `copy_threads` have committed it. With `multicast`, it is

@@ -122,6 +122,11 @@ static void consumeStage(const StageFill &fill) {
         wait.setFence(true);
       else if (isa<LoadOp>(reader) && isFilledBy<BulkLoadOp>(view))
         threadReads.push_back(reader);
+    // racecheck, which users run, takes a lane's arrival to cover only that
+    // lane's reads of what `cp.async` wrote.
+    if (isFilledBy<CopyOp>(view) &&
+        llvm::any_of(view.getUsers(), llvm::IsaPred<LoadOp>))
+      pipe.setGroupThreads(1);
   }
   if (isa<GroupMmaOp>(last) && isa_and_present<MmaWaitOp>(last->getNextNode()))
     last = last->getNextNode();
