@@ -7,6 +7,7 @@ import numpy as np
 from test_ops_attention import operands
 from test_ops_paged_attention import operands as paged_operands
 from test_ops_rows import check_both, normal
+from weights import make_act_order
 
 import weft
 from weft.ops import attention, matmul, paged_attention, rms_norm
@@ -57,6 +58,15 @@ def products():
             np.float16(a), b, out_dtype=weft.f32, activations=activations, device="vulkan"
         )
         np.testing.assert_array_equal(found, a @ codes)
+
+
+def act_order():
+    """The product gathers the columns of a host array itself. A shard's groups have gaps."""
+    for bits, count in (4, 70), (8, 1):
+        weight, values = make_act_order((160, 32), bits, 64)
+        a = np.random.default_rng(0).integers(-2, 3, (count, 96))
+        found = matmul(np.float16(a), weight[16:112], out_dtype=weft.f32, device="vulkan")
+        np.testing.assert_array_equal(found, a @ values[16:112])
 
 
 def exported():

@@ -27,7 +27,7 @@ def check_calls(env, groups):
     ("subgroup", "groups"),
     [
         (4, ["prefill", "decoding", "long_rows", "products"]),
-        (8, ["prefill", "exported", "products"]),
+        (8, ["prefill", "exported", "products", "act_order"]),
         (16, ["decoding", "long_rows", "exported_with_pages", "products"]),
     ],
     ids=["subgroups of 4", "subgroups of 8", "subgroups of 16"],

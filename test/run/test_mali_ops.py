@@ -43,6 +43,12 @@ def test_nothing_spills(name):
     assert count_spills(name, "mali-g610") == 0
 
 
+@pytest.mark.parametrize("tile", [1, 5], ids=["one row", "many rows"])
+def test_a_masked_product_with_act_order_does_not_spill(tile):
+    kernel = list_kernels("matmul permuted f16", "mali-g610")[tile]
+    assert measure(kernel, "mali-g610", "fastest")[0].spills == 0
+
+
 @pytest.mark.parametrize(
     ("name", "tile", "variant", "layout"),
     [

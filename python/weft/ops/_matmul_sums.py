@@ -14,6 +14,7 @@ from ._matmul_rounding import reorder_for_bytes
 from ._matmul_tiles import ProductTile
 
 _MOST_STEP_SUMS = 192 * 128
+_MANY_ROWS, _GATHERED_DEPTH = 64, 16
 
 
 class Care(enum.Enum):
@@ -91,6 +92,12 @@ def _sum_dequantized(
     _, permutation, _, expert, starts, alignment = columns
     weight = columns.weight.load_scalars(expert)
     BM, BN, BK = tile[:3]
+    masks = care in (Care.MASK, Care.WIDEN)
+    if permutation is not None and tile.has_few_registers:
+        # A step's subscripts would spill beside many sums or wide codes, or if kept for a mask.
+        encoding: Any = weight.encoding
+        is_crowded = BM >= _MANY_ROWS or encoding.bits > 4 or masks
+        BK = min(BK, _GATHERED_DEPTH) if is_crowded else BK
     sum_type = f64 if rows.a.dtype is f64 else f32 if rows.a.dtype.is_float else i32
     sums = tuple(zeros((BM, BN), sum_type) for _ in starts)
     for k in range(0, K, BK):
@@ -107,7 +114,7 @@ def _sum_dequantized(
             else weight.load((*expert, k, n), (BK, BN), alignment, x.dtype)
             for n in starts
         )
-        if care in (Care.MASK, Care.WIDEN):
+        if masks:
             is_row = arange(BK) < K - k if permutation is None else sources >= 0
             weights = tuple(where(is_row[:, None], w, 0) for w in weights)
         sums = tuple(mma(x, w, total) for w, total in zip(weights, sums, strict=True))

@@ -24,6 +24,7 @@ class ProductTile(NamedTuple):
     scales_sums: bool = False
     # Each product of a pair has its own loop, so one weight is live at a time.
     splits_pair: bool = False
+    has_few_registers: bool = False
 
 
 def pin_tile(tile: ProductTile, is_grouped: bool = False) -> None:
@@ -64,7 +65,9 @@ class Chooser:
             dtype, *rest = kind
             described: Any = (dtype.bits, dtype.is_float, dtype is bf16, *rest)
             self._native = _native.ProductChooser(_native.ProductKind(*described), target)
-            self.tiles = tuple(map(ProductTile._make, self._native.list_tiles()))
+            few = describe_target(target).has_few_registers
+            listed = self._native.list_tiles()
+            self.tiles = tuple(ProductTile._make((*tile, few)) for tile in listed)
 
     def choose(
         self, rows: Extent, depth: Extent, columns: Extent, count: Extent, cores: Extent
