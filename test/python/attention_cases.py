@@ -115,8 +115,11 @@ def _pick(random, *choices):
     return choices[random.integers(len(choices))]
 
 
-def _draw_common(random):
-    """The type, heads, key heads, both head sizes, and the options that both operators take."""
+def _draw_common(random, usual_size):
+    """The type, heads, key heads, both head sizes, and the options that both operators take.
+
+    With a `usual_size` of head, a call takes the tiles of real models.
+    """
     key_heads = _pick(random, 1, 2)
     heads, size = key_heads * _pick(random, 1, 2, 3), _pick(random, 8, 24, 40)
     options = {
@@ -128,6 +131,9 @@ def _draw_common(random):
     }
     options = {name: value for name, value in options.items() if random.random() < 0.5}
     dtype = to_numpy(_pick(random, weft.f32, weft.f32, weft.f16, weft.bf16))
+    if usual_size:
+        dtype = to_numpy(_pick(random, weft.f16, weft.bf16))
+        return dtype, heads, key_heads, usual_size, usual_size, options
     return dtype, heads, key_heads, size, _pick(random, size, 16, 48), options
 
 
@@ -135,14 +141,15 @@ def _first_seen(length, count, options):
     return max(length - count - options.get("window", length) + 1, 0) if count else length
 
 
-def draw_contiguous(seed):
+def draw_contiguous(seed, usual_size=None):
     """Arrays and options. Whatever part of the cache no query sees holds NaN."""
     random = np.random.default_rng(seed)
-    dtype, heads, key_heads, size, value_size, options = _draw_common(random)
+    dtype, heads, key_heads, size, value_size, options = _draw_common(random, usual_size)
     # Even seeds decode, with enough keys to split.
     batch, count = _pick(random, 1, 3), int(random.integers(*((17, 70) if seed % 2 else (1, 5))))
     count = count if seed % 4 else 1
     keys = int(random.integers(*((1, 140) if seed % 2 else (260, 330))))
+    keys *= 5 if usual_size else 1
     q = random.normal(size=(batch, heads, count, size)).astype(dtype)
     k, v = (
         random.normal(size=(batch, key_heads, keys, n)).astype(dtype) for n in (size, value_size)
@@ -184,15 +191,16 @@ def make_pages(random, lengths, firsts, page_size, key_heads, sizes, dtype):
     return *(cache.astype(dtype) for cache in caches), table, np.array(lengths, np.int32)
 
 
-def draw_paged(seed):
+def draw_paged(seed, usual_size=None):
     """Odd seeds mix prefill with decoding."""
     random = np.random.default_rng([seed, 1])
-    dtype, heads, key_heads, size, value_size, options = _draw_common(random)
+    dtype, heads, key_heads, size, value_size, options = _draw_common(random, usual_size)
     counts = [1] * _pick(random, 1, 4)
     if seed % 2:
         counts = random.permutation([1, 0, 2, int(random.integers(17, 70)), 1]).tolist()
         options["q_ends"] = np.cumsum(counts, dtype=np.int32)
-    lengths = [_pick(random, 0, count, *random.integers(count, 300, 4)) for count in counts]
+    longest = 1500 if usual_size else 300
+    lengths = [_pick(random, 0, count, *random.integers(count, longest, 4)) for count in counts]
     firsts = [
         _first_seen(n, c, options) * ("window" in options)
         for n, c in zip(lengths, counts, strict=True)

@@ -112,6 +112,13 @@ def test_a_cache_in_16_bits():
         check(q, k, v, "cuda", causal=True, kv_lengths=lengths)
 
 
+@pytest.mark.cuda
+@pytest.mark.parametrize("seed", range(100, 132))
+def test_random_options_on_usual_heads(seed):
+    arrays, options = cases.draw_contiguous(seed, 128 if seed % 8 < 6 else 64)
+    cases.check(attention, "cuda", *arrays, **options)
+
+
 @pytest.mark.parametrize("seed", range(32))
 def test_random_options(seed, quick_device, monkeypatch):
     if seed % 4 < 2:

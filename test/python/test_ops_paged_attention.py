@@ -25,6 +25,13 @@ def test_random_options(seed, quick_device, monkeypatch):
     cases.check(paged_attention, quick_device, *arrays, **options)
 
 
+@pytest.mark.cuda
+@pytest.mark.parametrize("seed", range(100, 132))
+def test_random_options_on_usual_heads(seed):
+    arrays, options = cases.draw_paged(seed, 128 if seed % 8 < 6 else 64)
+    cases.check(paged_attention, "cuda", *arrays, **options)
+
+
 @pytest.mark.vulkan
 @pytest.mark.parametrize("seed", range(24, 26))
 def test_random_options_on_vulkan(seed):

@@ -75,7 +75,7 @@ def decode(
     last axis, `stats` has the top, the total and their factor.
     """
     BM, BN, depth, width = tile.queries, tile.keys, tile.depth, tile.value_width
-    pin(threads=tile.threads)
+    pin(threads=tile.threads, resident_blocks=tile.resident_blocks)
     cache, is_paged = Cache(k, v, block_table, page_size), block_table is not None
     B = (q if block_table is None else block_table).shape[0]
     tokens = q.shape[0 if is_paged else 2]

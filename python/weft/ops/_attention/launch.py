@@ -114,9 +114,8 @@ def _prepare(caller: str, has_window: bool, device: str | None, *all_views: View
         rows, is_even = group * queries, not lengths or batch == 1
         tile = cover(tiling.decoding, rows)
         blocks, key_tiles = key_heads * -(-rows // tile.queries), -(-capacity // tile.keys)
-        way, workers = choose_split(
-            chosen.target, chosen.sm_count, batch, blocks, key_tiles, is_even, bool(ends)
-        )
+        gpu = (chosen.target, chosen.sm_count, tile.resident_blocks)
+        way, workers = choose_split(*gpu, batch, blocks, key_tiles, is_even, bool(ends))
         decoding = _Decoding(
             tile, queries, rows, None if way == WHOLE else int(workers), way == BY_PLAN
         )

@@ -42,6 +42,7 @@ WHOLE, EVENLY, BY_PLAN = range(3)
 def choose_split(
     target: str,
     sm_count: Extent,
+    resident_blocks: int | None,
     batch: Extent,
     each: Extent,
     key_tiles: Extent,
@@ -56,7 +57,7 @@ def choose_split(
     properties = describe_target(target)
     # So many blocks run at once, and so many draw all that memory gives.
     if properties.is_cuda:
-        room, enough = BLOCKS_PER_SM * sm_count, 3 * sm_count // 4
+        room, enough = (resident_blocks or BLOCKS_PER_SM) * sm_count, 3 * sm_count // 4
     else:
         room = enough = max(2 * properties.cores, BLOCKS_OFF_CUDA)
     blocks = batch * each

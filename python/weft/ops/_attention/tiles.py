@@ -24,6 +24,8 @@ class AttentionTile(NamedTuple):
     is_shader: bool = False
     # Blocks are persistent, so the order of the tiles must even out their work.
     is_persistent: bool = False
+    # In decoding, those that share an SM. None leaves them to the compiler, which fits two.
+    resident_blocks: int | None = None
 
 
 WIDTHS = (32, 64, 96, 128, 192, 256, 384, 512)
@@ -159,6 +161,14 @@ def _shrink_for_lengths(tile: AttentionTile, max_threads: int) -> AttentionTile:
     return tile._replace(queries=queries, depth=depth, threads=min(256, max_threads))
 
 
+def _take_whole_sm(tile: AttentionTile) -> AttentionTile:
+    """Half as many blocks leave fewer parts to merge, and have producers to gather pages.
+
+    Narrower heads don't gain: one block's softmax can't keep up with memory.
+    """
+    return tile._replace(keys=2 * tile.keys, resident_blocks=1) if tile.queries <= 16 else tile
+
+
 def choose_tiling(
     target: str, dtype: DType, head_size: int, value_size: int, features: Features
 ) -> Tiling:
@@ -191,4 +201,7 @@ def choose_tiling(
     if sizes.decoded_depths:
         depth = min(sizes.decoded_depths[column], width)
         decoding = tuple(tile._replace(depth=depth) for tile in decoding)
+    is_plain = not (features.has_mask or features.has_fp8)
+    if sizes is _SIZES["wgmma"] and is_plain and width == value_width == 128:
+        decoding = tuple(map(_take_whole_sm, decoding))
     return Tiling(prefill, decoding, sizes.few_queries)

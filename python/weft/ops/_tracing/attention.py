@@ -101,9 +101,8 @@ class Attention(Operation):
         is_even = 1 if self.x.kv_lengths is None else batch == 1
         key_tiles = ceil_divide(capacity, tile.keys)
         is_mixed = self.x.q_ends is not None
-        way, workers = choose_split(
-            host.target, sizes.SM_COUNT, batch, each, key_tiles, is_even, is_mixed
-        )
+        gpu = (host.target, sizes.SM_COUNT, tile.resident_blocks)
+        way, workers = choose_split(*gpu, batch, each, key_tiles, is_even, is_mixed)
         for taken in host.choose(way, 3):
             yield taken, workers
 
