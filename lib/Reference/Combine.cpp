@@ -109,7 +109,9 @@ public:
       reduceInOrder(other);
     if (frame.rules == Rules::None)
       return;
-    int64_t last = line.size() / width - 1;
+    // A thread reduces at most 8,192 values, and a block has 1,024 threads.
+    constexpr int64_t kLongestChain = 8192 + 1024;
+    int64_t last = std::min<int64_t>(line.size() / width - 1, kLongestChain);
     for (size_t at = 0; at < (isScan ? line.size() : width); ++at)
       if (int64_t combines = isScan ? at / width : last)
         bound(line[at], isGeneral ? other[at] : line[at], yields[at % width],

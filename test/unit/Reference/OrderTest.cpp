@@ -65,6 +65,14 @@ TEST(Order, SmallIntegersAndExtremesAreExact) {
   EXPECT_FALSE(reduce("arith.addf", {1, -INFINITY, .1}).accepts({0}));
 }
 
+TEST(Order, ALongReductionIsBoundedByTheLongestChainOfABlock) {
+  Values halves(1 << 16, 0.5);
+  std::fill(halves.begin() + (1 << 15), halves.end(), -0.5);
+  TestKernel kernel = reduce("arith.addf", halves);
+  EXPECT_TRUE(kernel.accepts({17}));
+  EXPECT_FALSE(kernel.accepts({19}));
+}
+
 TEST(Order, AProductThatMayOverflowIsUnbounded) {
   TestKernel kernel = reduce("arith.mulf", {1e30, 1e-30, 1e30, 1e-30});
   EXPECT_TRUE(mentions(kernel.check({F32, {1}, {INFINITY}}), "any value"));
