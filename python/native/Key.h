@@ -47,14 +47,18 @@ public:
     }
     if (PyObject_CheckBuffer(object) != 0 && addBuffer(object))
       return;
-    if (!PyTuple_Check(object) || depth == kMaxDepth)
+    if (!PyTuple_Check(object) || depth == kMaxDepth) {
+      // None of the others that a kernel takes can hold arrays.
+      hasFunction |= PyCallable_Check(object) != 0 && !PyType_Check(object);
       return add('o', object);
+    }
     add('t', Py_TYPE(object), PyTuple_Size(object));
     for (nb::handle item : nb::borrow<nb::tuple>(value))
       addValue(item, depth + 1);
   }
 
   std::string bytes;
+  bool hasFunction = false;
 
 private:
   bool addBuffer(PyObject *object) {

@@ -16,6 +16,7 @@
 #include <nanobind/stl/vector.h>
 
 #include <algorithm>
+#include <deque>
 #include <memory_resource>
 #include <unordered_map>
 
@@ -80,6 +81,8 @@ private:
   std::vector<nb::object> initialValues;
   ArgumentSet watched;
   std::unordered_map<std::string, Entry> entries;
+  /// The latest keys that have a function, oldest first.
+  std::deque<std::string> functionKeys;
   /// Devices are opened anew in a forked child, and once one is lost.
   unsigned reopenings = getForkCount() + getLossCount();
 };
@@ -134,6 +137,15 @@ Executable &Launcher::find(nb::handle self, const Key &key,
   decltype(entries) dropped;
   if (entries.size() >= kMaxEntries)
     dropped.swap(entries);
+  // A function that is made for each call keeps alive what it captures.
+  constexpr size_t kMaxFunctionEntries = 32;
+  if (key.hasFunction && !entries.contains(key.bytes)) {
+    functionKeys.push_back(key.bytes);
+    if (functionKeys.size() > kMaxFunctionEntries) {
+      dropped.insert(entries.extract(functionKeys.front()));
+      functionKeys.pop_front();
+    }
+  }
   Entry entry{&nb::cast<Executable &>(prepared[0]), Snapshot(prepared[1]),
               nb::make_tuple(prepared, constants, values.back())};
   noteLaunch(entry);

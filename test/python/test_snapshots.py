@@ -3,6 +3,7 @@
 import functools
 import gc
 import os
+import sys
 import types
 import weakref
 
@@ -12,6 +13,7 @@ import pytest
 import weft
 
 SOURCE = """
+import importlib
 import types
 import numpy as np
 
@@ -29,7 +31,25 @@ class Config:
     def get(self):
         return self.scale
 
-config = Config()
+class Derived(Config):
+    pass
+
+class Slotted:
+    __slots__ = ("scale",)
+
+config, derived, slotted = Config(), Derived(), Slotted()
+slotted.scale = 2.0
+NAME = "scale"
+
+def global_by_name():
+    return globals()[NAME.upper()]
+
+def imported():
+    from changing_settings import scale
+    return scale
+
+def imported_by_name():
+    return importlib.import_module("changing_settings").scale
 
 def helper(t):
     return t * SCALE
@@ -84,6 +104,16 @@ def launch(kernel, device="cpu", **constants):
         ("settings.scale", "settings.scale = 3.0"),
         ("config.scale", "config.scale = 3.0"),
         ("config.get()", "Config.scale = 3.0"),
+        ("Derived.scale", "Derived.scale = 3.0"),
+        ("derived.get()", "Derived.get = lambda self: 3.0"),
+        ("getattr(settings, NAME)", "settings.scale = 3.0"),
+        ("getattr(config, 'sca' + NAME[3:])", "Config.scale = 3.0"),
+        ("getattr(slotted, NAME)", "slotted.scale = 3.0"),
+        ("getattr(config, 'gain', 2.0)", "config.gain = 3.0"),
+        ("vars(settings)[NAME]", "settings.scale = 3.0"),
+        ("global_by_name()", "SCALE = 3.0"),
+        ("imported()", "settings.scale = 3.0"),
+        ("imported_by_name()", "settings.scale = 3.0"),
         ("OPTIONS['scale']", "OPTIONS['scale'] = 3.0"),
         ("sum(TAPS)", "TAPS.append(1.0)"),
         ("sum(TAPS)", "TAPS[1] = 2.0"),
@@ -95,8 +125,9 @@ def launch(kernel, device="cpu", **constants):
         ("abs(2.0)", "abs = lambda x: 3.0"),
     ],
 )
-def test_a_change_reaches_the_next_launch(expression, change, translations, tmp_path):
+def test_a_change_reaches_the_next_launch(expression, change, translations, tmp_path, monkeypatch):
     namespace = load(expression, tmp_path)
+    monkeypatch.setitem(sys.modules, "changing_settings", namespace["settings"])
     assert [launch(namespace["kernel"]) for _ in range(2)] == [2, 2]
     exec(change, namespace)
     assert [launch(namespace["kernel"]) for _ in range(2)] == [3, 3]
@@ -169,6 +200,15 @@ def test_a_lambda_for_each_call_is_translated_and_compiled_once(translations, co
     assert [launch(apply, "vulkan", f=lambda t: t * 2) for _ in range(20)] == [2] * 20
     # The second lambda has another line.
     assert len(translations) == 2 and len(compilations) == count
+
+
+def test_what_a_lambda_for_each_call_captures_is_released():
+    apply, tables = make_apply(), []
+    for _ in range(100):
+        table = np.full(4, 2.0)
+        tables.append(weakref.ref(table))
+        assert launch(apply, f=lambda t, table=table: t * float(table[0])) == 2
+    assert sum(table() is not None for table in tables) < 40
 
 
 def test_functions_of_one_code_differ_in_what_they_capture():

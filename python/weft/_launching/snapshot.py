@@ -8,6 +8,8 @@ import collections
 import contextlib
 import dis
 import functools
+import importlib.util
+import itertools
 import marshal
 import operator
 import os
@@ -30,6 +32,11 @@ _ATOMS = (bool, int, float, str, bytes, type(None), np.generic)
 _MAX_TABLE_BYTES = 2**16
 _ARRAY_PROPERTIES = {"shape", "ndim", "size", "dtype", "itemsize", "nbytes"}
 _VARIABLE_LOADS = ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_DEREF")
+# These can read an attribute whose name is computed.
+_GETTERS = ("getattr", "hasattr")
+_LOOKUPS = {"vars", "__dict__", "attrgetter", "methodcaller"}
+# These can find a module that a string names.
+_IMPORTERS = {"import_module", "__import__", "modules"}
 # The last version of `marshal` whose bytes don't depend on reference counts.
 _MARSHAL_VERSION = 2
 
@@ -54,6 +61,9 @@ class _Names(NamedTuple):
     attributes: tuple[str, ...]
     # Each use of a global or captured variable, with the constant steps after it.
     uses: tuple[tuple[str, tuple[_Step, ...]], ...]
+    # The modules that it may import; a relative name starts with dots.
+    imports: tuple[str, ...]
+    computes_attributes: bool
 
 
 _names: weakref.WeakKeyDictionary[CodeType, _Names] = weakref.WeakKeyDictionary()
@@ -103,16 +113,44 @@ def _follow(thing: object, path: Sequence[_Step]) -> object:
     return thing
 
 
+def _spells_attribute(steps: Sequence[tuple[str, Any]]) -> bool:
+    """Whether the steps after a `getattr` load a variable, a literal, and at most a default."""
+    rest = itertools.dropwhile(lambda step: step[0] == "LOAD_ATTR", steps[1:])
+    match [op for op, _ in itertools.islice(rest, 3)]:
+        case ["LOAD_CONST", "PRECALL" | "CALL", *_]:
+            return True
+        case ["LOAD_CONST", default, "PRECALL" | "CALL"]:
+            return default.startswith("LOAD")
+    return False
+
+
 def _find_names(code: CodeType) -> _Names:
     if code not in _names:
-        steps = [(step.opname, step.argval) for step in _instructions(code)]
-        variables = (name for op, name in steps if op in ("LOAD_GLOBAL", "LOAD_NAME"))
+        instructions = (step for step in _instructions(code) if step.opname != "EXTENDED_ARG")
+        steps = [(step.opname, step.argval) for step in instructions]
+        variables = [name for op, name in steps if op in ("LOAD_GLOBAL", "LOAD_NAME")]
         # A string may be meant for `getattr`.
-        attributes = (name for op, name in steps if op != "LOAD_GLOBAL" and "FAST" not in op)
+        others = (name for op, name in steps if op != "LOAD_GLOBAL" and "FAST" not in op)
+        attributes = [name for name in others if isinstance(name, str)]
+        # An import's level is loaded two steps before it.
+        imports = [
+            "." * steps[at - 2][1] + name
+            for at, (op, name) in enumerate(steps)
+            if op == "IMPORT_NAME"
+        ]
+        mentioned = {*variables, *attributes}
+        if mentioned & _IMPORTERS:
+            imports += attributes
+        is_computed = any(
+            op == "LOAD_GLOBAL" and name in _GETTERS and not _spells_attribute(steps[at + 1 :])
+            for at, (op, name) in enumerate(steps)
+        )
         _names[code] = _Names(
             tuple(dict.fromkeys(variables)),
-            tuple(dict.fromkeys(name for name in attributes if isinstance(name, str))),
+            tuple(dict.fromkeys(attributes)),
             tuple(_find_uses(steps)),
+            tuple(dict.fromkeys(imports)),
+            is_computed or bool(mentioned & _LOOKUPS),
         )
     return _names[code]
 
@@ -133,6 +171,21 @@ def is_watched(function: FunctionType) -> bool:
     return not _is_library(function.__globals__.get("__name__"))
 
 
+def _drop_special(names: Iterable[object]) -> list[str]:
+    return [name for name in names if isinstance(name, str) and not name.startswith("__")]
+
+
+def _list_attributes(owner: object) -> list[str]:
+    """Its own, slots included. Its classes are owners too."""
+    slots = [
+        name
+        for kind in type(owner).__mro__
+        for name, member in vars(kind).items()
+        if isinstance(member, MemberDescriptorType)
+    ]
+    return _drop_special([*(vars(owner) if type(owner).__dictoffset__ else ()), *slots])
+
+
 class _Walk:
     def __init__(self, package: str) -> None:
         self._package = package
@@ -143,7 +196,9 @@ class _Walk:
         self._keys: set[tuple[int, object]] = set()
         # An object may be handed to any function, so each is asked for every name.
         self._owners: list[object] = []
-        self._attributes = dict.fromkeys(["__call__", "__init__", "__getitem__"])
+        self._attributes = dict.fromkeys(["__call__", "__init__", "__getitem__", "__getattr__"])
+        # Whether some function computes a name, so that any attribute may be read.
+        self._reads_all = False
 
     def run(self, roots: Iterable[object]) -> None:
         self._pending += roots
@@ -210,13 +265,29 @@ class _Walk:
                 self._call(getattr, function, defaults)
         names = _find_names(function.__code__)
         self._visit_variables(function, names)
+        self._visit_imports(function, names)
+        if "globals" in names.globals:
+            self._read_all(function.__globals__)
         if {"environ", "getenv"} & {*names.attributes, *names.globals}:
             for name in names.attributes:
                 self._call(_read_environment, name)
         new = [name for name in names.attributes if name not in self._attributes]
         self._attributes |= dict.fromkeys(new)
+        is_first = names.computes_attributes and not self._reads_all
+        self._reads_all |= is_first
         for owner in self._owners:
-            self._read_attributes(owner, new)
+            self._read_attributes(owner, [*new, *(_list_attributes(owner) if is_first else ())])
+
+    def _visit_imports(self, function: FunctionType, names: _Names) -> None:
+        for name in names.imports:
+            with contextlib.suppress(ImportError):
+                whole = importlib.util.resolve_name(name, function.__globals__.get("__package__"))
+                for module in itertools.accumulate(whole.split("."), "{}.{}".format):
+                    self._look_up(sys.modules, module)
+
+    def _read_all(self, namespace: dict[str, Any]) -> None:
+        for name in _drop_special(namespace):
+            self._look_up(namespace, name)
 
     def _visit_variables(self, function: FunctionType, names: _Names) -> None:
         for cell in function.__closure__ or ():
@@ -246,7 +317,11 @@ class _Walk:
 
     def _add_owner(self, owner: object) -> None:
         self._owners.append(owner)
-        self._read_attributes(owner, list(self._attributes))
+        # A new attribute may hide an inherited one, or replace the default of a `getattr`.
+        if type(owner).__dictoffset__:
+            self._call(len, vars(owner))
+        names = _list_attributes(owner) if self._reads_all else []
+        self._read_attributes(owner, [*self._attributes, *names])
 
     def _read_attributes(self, owner: object, names: Sequence[str]) -> None:
         """Runs none of the owner's code."""
