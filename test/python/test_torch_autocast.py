@@ -48,3 +48,17 @@ def test_what_keeps_its_type(place):
         assert weft.ops.matmul(x.char(), x.char()).dtype == torch.int32
         out = weft.ops.matmul(x + 2**-10, torch.eye(16, device=place), out=torch.empty_like(x))
     assert torch.equal(out, x + 2**-10)
+
+
+def test_a_program_follows_it_call_by_call(place):
+    def block(x, w, v):
+        q = weft.ops.matmul(x, w)
+        return q, weft.ops.attention(q, x, v)
+
+    x, w, v = (integers(place, *shape) for shape in [(1, 2, 5, 32), (32, 32), (1, 2, 5, 32)])
+    program = weft.program(block)
+    for is_on in (True, False, True):
+        with torch.autocast(place, torch.bfloat16, enabled=is_on):
+            ours, theirs = program(x, w, v), block(x, w, v)
+        assert ours[0].dtype == (torch.bfloat16 if is_on else torch.float32)
+        torch.testing.assert_close(ours, theirs)

@@ -15,7 +15,7 @@ TILE_WIDTHS = (4, 64, TILE_ELEMENTS)
 def copy_elements(source: Array, destination: Array, *, width: int) -> None:
     tile = (TILE_ELEMENTS // width, width)
     for at in tiles(destination.shape, (*[1 for _ in destination.shape[2:]], *tile)):
-        destination.store(at, source.load(at, tile))
+        destination.store(at, source.load(at, tile).to(destination.dtype))
 
 
 def _copy(source: View, destination: View) -> None:

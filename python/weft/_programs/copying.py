@@ -26,7 +26,7 @@ def _as_rows(array: TracedArray) -> TracedArray:
 @dataclass(eq=False)
 class Assignment(Operation):
     target: TracedArray
-    # A number, or an array of the same shape that doesn't overlap it.
+    # A number, or an array of the same shape that doesn't overlap it. Either is converted.
     source: Any
 
     def list_written(self) -> list[TracedArray]:

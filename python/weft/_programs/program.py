@@ -3,9 +3,10 @@
 import collections
 import functools
 import inspect
+import sys
 import threading
 import types
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, overload
 
 import numpy as np
@@ -14,7 +15,7 @@ from .. import _native
 from .._arrays import interop, results
 from .._arrays.device_array import DeviceArray, empty
 from .._arrays.devices import choose_device, get_device
-from .._dtypes import ArrayType, DType
+from .._dtypes import ArrayType, DType, as_dtype
 from .._weights.packed_weight import PackedWeight
 from ..ops._matmul_launch import describe_weight, is_apart
 from ..ops._tracing.fusion import fuse_operations
@@ -67,6 +68,16 @@ class _Call(NamedTuple):
 
 def _as_number(value: Any) -> Any:
     return value.item() if isinstance(value, np.generic) else value
+
+
+def _find_autocast(leaves: Iterable[Any]) -> DType | None:
+    """The type of a `torch.autocast` that applies to the call's tensors."""
+    torch = sys.modules.get("torch")
+    if torch is None or not torch._C._is_any_autocast_enabled():
+        return None
+    place = next((x.device.type for x in leaves if interop.is_torch_tensor(x)), None)
+    is_on = place in ("cpu", "cuda") and torch.is_autocast_enabled(place)
+    return as_dtype(torch.get_autocast_dtype(place)) if is_on else None
 
 
 class Program:
@@ -123,16 +134,20 @@ class Program:
         return tuple((value, repr(value)) for value in constants.values())
 
     def _find_trace(
-        self, given: dict[str, Any], arguments: Arguments, constants: dict[str, Any]
+        self,
+        given: dict[str, Any],
+        arguments: Arguments,
+        constants: dict[str, Any],
+        autocast: DType | None = None,
     ) -> _Traced:
         structure: list[Hashable] = []
         flatten(given, [], structure)
-        key = (tuple(structure), arguments.types, self._freeze(constants))
+        key = (tuple(structure), arguments.types, self._freeze(constants), autocast)
         known = self._traces.setdefault(key, [])
         for traced in known:
             if traced.trace.admits(arguments.values):
                 return traced
-        trace = Trace(self._function, arguments)
+        trace = Trace(self._function, arguments, autocast)
         trace.run(constants)
         if self._fuse:
             with scope.enter(trace):
@@ -168,7 +183,8 @@ class Program:
         )
 
         values = arguments.values | {sizes.SM_COUNT.text: chosen.sm_count}
-        trace, lowered = self._find_trace(given, arguments, constants)
+        autocast = _find_autocast(leaves.values())
+        trace, lowered = self._find_trace(given, arguments, constants, autocast)
         for own, lowering, compiled in lowered:  # noqa: B007
             if own is chosen and lowering.admits(values):
                 break
@@ -224,6 +240,7 @@ class Program:
         leaves: list[Any] = []
         key = [self._freeze(constants), repr(device)]
         flatten(given, leaves, key)
+        key.append(_find_autocast(leaves))
         operands = self._describe(leaves, key)
         call = self._calls.get(frozen := tuple(key))
         if not (call and call.admits(leaves)):

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from .. import _dtypes, _native
+from .._dtypes import DType
 from .._errors import Location
 from .._launching.snapshot import Reading, take_snapshot
 from . import scope, sizes
@@ -34,10 +35,12 @@ class Trace(Scope):
     """Attributes:
     returned: What the function returned. Its arrays are arguments, or else among `results`.
     results: Whole temporaries, which the caller provides after the arguments.
+    autocast: The type to which `torch.autocast` converts the operands of products, if it is on.
     """
 
-    def __init__(self, function: Any, arguments: Arguments) -> None:
+    def __init__(self, function: Any, arguments: Arguments, autocast: DType | None = None) -> None:
         super().__init__(arguments.values)
+        self.autocast = autocast
         self.function = function
         self.location = Location(function.__code__.co_filename, function.__code__.co_firstlineno, 1)
         self.operations: list[Operation] = []

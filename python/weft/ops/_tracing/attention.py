@@ -16,6 +16,7 @@ from .._attention.checks import CONTIGUOUS, PAGED
 from .._attention.launch import find_kernel, has_narrow_window, has_positive_scale
 from .._attention.splitting import BY_PLAN, WHOLE, choose_split, plan_decoding
 from .._attention.tiles import AttentionTile, Features, choose_tiling
+from .autocast import autocast, autocast_paged_queries
 from .operands import add, as_array, get_trace, make_result, peek_shapes
 
 # A window that is no narrower than any tile.
@@ -235,6 +236,7 @@ def trace_attention(
     return_lse: bool = False,
     out: object = None,
 ) -> Any:
+    q, k, v = autocast((q, k, v), out)
     operands = Operands(q, k, v, None, kv_lengths, None, mask, sinks)
     return _trace(CONTIGUOUS, operands, Options(causal, scale, window, softcap, return_lse), out)
 
@@ -256,6 +258,7 @@ def trace_paged_attention(
     return_lse: bool = False,
     out: object = None,
 ) -> Any:
+    q = autocast_paged_queries(q, k_pages, out)
     arrays = [x if isinstance(x, TracedArray) else None for x in (k_scale, v_scale)]
     numbers = [None if isinstance(x, TracedArray) else x for x in (k_scale, v_scale)]
     operands = Operands(q, k_pages, v_pages, block_table, kv_lengths, q_ends, None, sinks, *arrays)

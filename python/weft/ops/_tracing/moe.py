@@ -16,6 +16,7 @@ from .. import _moe_kernels as kernels
 from .._moe_checks import CALLER, FORMS, NAMES
 from .._moe_launch import choose_span, list_counts
 from . import products
+from .autocast import autocast
 from .operands import add, as_array, make_result, peek_shapes
 
 
@@ -75,6 +76,7 @@ def trace_moe(
     activations: object = None,
     out: object = None,
 ) -> TracedArray:
+    x, gate_up, down = autocast((x, gate_up, down), out)
     given = (x, gate_up, down, expert_ids, expert_weights, gate_up_bias, down_bias)
     arrays: dict[str, Any] = {
         name: (products.as_weight if name in ("gate_up", "down") else as_array)(CALLER, name, value)

@@ -22,6 +22,7 @@ from .._matmul_method import Method, choose_method, has_gaps
 from .._matmul_rounding import Rounding, check_activations, round_rows
 from .._matmul_sums import Care
 from .._matmul_tiles import ProductTile
+from .autocast import autocast
 from .exporting import choose_matrices
 from .fused_kernels import Epilogue, fused_matmul
 from .operands import add, as_array, as_matrices, as_optional_array, make_result, peek_shapes
@@ -302,6 +303,7 @@ def trace_matmul(
     out: object = None,
 ) -> TracedArray:
     caller = "matmul"
+    a, b = autocast((a, b), out, out_dtype)
     left, right = as_array(caller, "a", a), as_weight(caller, "b", b)
     offsets = as_optional_array(caller, "bias", bias)
     arrays = {"a": left, "b": right, "ends": None, "bias": offsets}
@@ -321,6 +323,7 @@ def trace_grouped_matmul(
     activations: object = None,
     out: object = None,
 ) -> TracedArray:
+    a, b = autocast((a, b), out, out_dtype)
     left, right = as_array(GROUPED, "a", a), as_weight(GROUPED, "b", b)
     limits, offsets = as_array(GROUPED, "ends", ends), as_optional_array(GROUPED, "bias", bias)
     arrays = {"a": left, "b": right, "ends": limits, "bias": offsets}
