@@ -3,7 +3,6 @@
 import functools
 import itertools
 import random
-import shutil
 
 import pytest
 from differential.reports import SCHEDULES, find_transports, list_schedules
@@ -63,15 +62,6 @@ def test_the_fastest_variants_match_on_cuda(target):
         outcome = Runner(target).run(generate(seed, target))
         assert not outcome.fault, f"seed {seed}:\n{outcome.log}"
         assert outcome.find_variant() == "0"
-
-
-@pytest.mark.cuda
-@pytest.mark.hopper
-@pytest.mark.skipif(not shutil.which("compute-sanitizer"), reason="needs compute-sanitizer")
-def test_racecheck_accepts_threads_that_read_what_a_producer_copied():
-    runner = Runner("sm_90a", family="pipelined", sanitizer="racecheck")
-    outcome = runner.run(runner.generate(40057))
-    assert not outcome.fault, outcome.log
 
 
 def compare_spellings(respell, target):

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import subprocess
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from harness import (
     assemble,
     assert_equal,
     call,
+    place,
     poisoned,
     run,
     small_integers,
@@ -93,3 +95,44 @@ def test_only_reads_that_no_product_waits_for_need_a_fence():
     ptx, _ = assemble(PackedMatmul((32, 64, 256)).text, "sm_90a")
     assert "bar.warp.sync" in ptx
     assert not re.search(FENCED_RELEASE, ptx)
+
+
+# A producer copies the rows, and the consumers' threads read them.
+NEGATED_ROWS = """
+!tile = tensor<64x64xf16>
+!sums = tensor<64x64xf32>
+!ids = tensor<64x64xindex>
+tile.kernel @negated(%x: memref<128x1024xf16>, %w: memref<1024x64xf16>, %y: memref<64x64xf32>)
+    attributes {tile.splits = 1, tile.resident_blocks = 1} {
+  %c0 = arith.constant 0 : index
+  %c64 = arith.constant 64 : index
+  %K = arith.constant 1024 : index
+  %zero = arith.constant dense<0.0> : !sums
+  scf.forall (%m) = (0) to (64) step (64) {
+    %rows = tile.iota along 0 : !ids
+    %even = arith.addi %rows, %rows : !ids
+    %columns = tile.iota along 1 : !ids
+    %sum = scf.for %k = %c0 to %K step %c64 iter_args(%acc = %zero) -> !sums {
+      %first = tile.broadcast %k : index -> !ids
+      %j = arith.addi %first, %columns : !ids
+      %a = tile.gather %x[%even, %j] : memref<128x1024xf16>[!ids, !ids] -> !tile
+      %less = arith.negf %a : !tile
+      %b = tile.load %w[%k, %c0] : memref<1024x64xf16> -> !tile
+      %next = tile.mma %less, %b, %acc : !tile, !tile, !sums
+      scf.yield %next : !sums
+    }
+    tile.store %sum, %y[%m, %c0] : !sums, memref<64x64xf32>
+  }
+}"""
+
+
+@pytest.mark.cuda
+@pytest.mark.hopper
+@pytest.mark.skipif(not shutil.which("compute-sanitizer"), reason="needs compute-sanitizer")
+def test_racecheck_accepts_threads_that_read_what_a_producer_copied(tmp_path):
+    sanitizer = "compute-sanitizer", "--tool", "racecheck", "--target-processes", "all"
+    arrays = "random:128x1024", "random:1024x64", "random:64x64"
+    command = "weft-run", place(NEGATED_ROWS, tmp_path), "--target", "sm_90a", "--check", *arrays
+    result = subprocess.run([*sanitizer, *command], capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    assert "SUMMARY: 0 hazards" in result.stdout, result.stdout

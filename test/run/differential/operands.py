@@ -6,6 +6,7 @@ from .ir import Type
 OPERANDS = {}
 # A table's entries run from -128 to 127.
 TABLE_ROWS = 200
+FP4_VALUES = [sign * size for sign in (1, -1) for size in (0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0)]
 
 
 def is_16_bit(element):
@@ -29,11 +30,24 @@ def draw_subscripts(b, entries):
     )
 
 
+def look_up_pages(b, rows):
+    """Rows as a paged cache places them. The tile may start inside a page."""
+    line, page = Type((rows.size,), "index"), b.choice([4, 16, 16, 24, 256])
+    start = b.apply("arith.addi", rows.start, b.choice([0, 0, 5]))
+    places = b.add(b.emit(line, f"tile.iota along 0 : {line}"), b.spread(start, line.shape))
+    table, words = b.array((rows.extent // page + 1,), "i32"), line.of("i32")
+    entries = b.apply("arith.divui", places, page)
+    firsts = b.emit(words, f"tile.gather {table}[{entries}] : {table.type}[{line}] -> {words}")
+    within = b.apply("arith.remui", places, page)
+    return b.add(firsts, b.emit(words, f"arith.index_cast {within} : {line} to {words}"))
+
+
 @register(OPERANDS, 3)
 def gathered(b, rows, columns, element, by_columns):
     if by_columns:
         return b.transpose(gathered(b, columns, rows, element, False))
-    picks = b.as_column(draw_subscripts(b, b.load([rows], "i32")))
+    listed = b.load([rows], "i32") if b.chance(0.6) else look_up_pages(b, rows)
+    picks = b.as_column(draw_subscripts(b, listed))
     line = Type((columns.size,), "i32")
     start = b.emit(line.shaped(()), f"arith.index_cast {columns.start} : index to i32")
     places = b.add(b.emit(line, f"tile.iota along 0 : {line}"), b.spread(start, line.shape))
@@ -81,6 +95,28 @@ def dequantized(b, rows, columns, element, by_columns):
         codes = b.apply("arith.xori", b.apply("arith.shrsi", codes, 4), codes)
     scales = b.apply("arith.mulf", b.load((b.per_tile(rows), columns), element), 2**-7)
     return b.apply("arith.mulf", b.convert(codes, element), b.spread(scales, codes.type.shape))
+
+
+@register(OPERANDS, 1)
+def widened(b, rows, columns, element, by_columns):
+    """From 4-bit integers or floats."""
+    if element != "i8" and not is_16_bit(element):
+        return loaded(b, rows, columns, element, by_columns)
+    codes = loaded(b, rows, columns, "i4", by_columns)
+    if element == "i8":
+        return b.convert(codes, element)
+    type_ = codes.type.of(element)
+    table = f"dense<{FP4_VALUES}> : {type_.shaped([16])}"
+    return b.emit(type_, f"tile.lookup {codes} {{table = {table}}} : {codes.type} -> {type_}")
+
+
+@register(OPERANDS, 0.5)
+def repeated(b, rows, columns, element, by_columns):
+    """All its columns are equal, so the parts of a product share registers."""
+    if not is_16_bit(element):
+        return loaded(b, rows, columns, element, by_columns)
+    x = b.spread(b.load((rows, b.per_tile(columns)), element), (rows.size, columns.size))
+    return b.apply("arith.mulf", x, x)
 
 
 def draw_operand(b, rows, columns, element, side, way=None):

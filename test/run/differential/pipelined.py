@@ -2,7 +2,16 @@
 
 from .builder import register
 from .ir import Type
-from .operands import computed, dequantized, draw_operand, gathered, loaded, paged
+from .operands import (
+    computed,
+    dequantized,
+    draw_operand,
+    gathered,
+    loaded,
+    paged,
+    repeated,
+    widened,
+)
 from .tiling import Axis, TiledBuilder, count_read_bytes
 from .walks import by_elements, by_trips, draw_condition, walk_along
 
@@ -112,6 +121,22 @@ def plain_product(b):
         b.pins[name] = 1 if name == "resident_blocks" and columns > 128 else 2
 
 
+@register(KERNELS, 1.5)
+def product_from_registers(b):
+    """Its left operand is made in parts, while the last trip's product still runs."""
+    rows, columns = b.choice([(128, 128), (128, 192), (64, 128)])
+    element, sums = b.choice([("f16", "f32"), ("bf16", "f32"), ("i8", "i32")])
+    depth, way = (128, widened) if element == "i8" else (64, b.choice([repeated, widened]))
+    m, n = b.open_space(rows, columns, rows * columns * depth)
+
+    def step(k, carried):
+        x = draw_operand(b, m, k, element, "left", way)
+        return [b.multiply(x, draw_operand(b, k, n, element, "right", loaded), *carried)]
+
+    zero = b.constant(Type((rows, columns), sums), 0)
+    write_results(b, walk_along(b, depth, [zero], step), m, n)
+
+
 @register(KERNELS, 3)
 def shared_products(b):
     """Blocks share a tile's loop, in equal parts or by stream-K."""
@@ -177,6 +202,18 @@ def scaled_products(b):
     write_results(b, walk_along(b, depth, [b.constant(type_, 0)], step), m, n)
 
 
+def mask_band(b, scores, limit):
+    """Each row sees one more column than the row above, as in causal attention."""
+    words = scores.type.of("i32")
+    rows, columns = (b.emit(words, f"tile.iota along {dim} : {words}") for dim in (0, 1))
+    first = b.emit(words.shaped(()), f"arith.index_cast {limit} : index to i32")
+    predicate = b.choice(["slt", "sle", "sge"])
+    is_seen = b.compare(predicate, columns, b.add(rows, b.spread(first, words.shape)))
+    hidden = b.constant(scores.type, -8)
+    text = f"arith.select {is_seen}, {scores}, {hidden} : {is_seen.type}, {scores.type}"
+    return b.emit(scores.type, text)
+
+
 @register(KERNELS, 4)
 def attention(b):
     """One product feeds another, in one loop or in two alike."""
@@ -189,6 +226,9 @@ def attention(b):
     head = b.whole(width)
     queries = b.choice([loaded, loaded, loaded, computed])(b, m, head, element, False)
     ways = [b.choice([loaded] * 7 + [paged, gathered, computed]) for _ in "kv"]
+    # Each step then computes the same left operand.
+    doubles = b.chance(0.2)
+    reach = b.parameter(b.randint(-keys, 2 * keys)) if b.chance(0.4) else None
     is_softmax = b.chance(0.7)
     # Only a block that has its SM alone delays a product.
     if b.chance(0.5):
@@ -202,10 +242,13 @@ def attention(b):
 
     def step(k, carried, is_edge=False):
         zero = b.constant(Type((rows, keys), "f32"), 0)
-        scores = b.multiply(queries, ways[0](b, head, k, element, True), zero)
+        left = b.add(queries, queries) if doubles else queries
+        scores = b.multiply(left, ways[0](b, head, k, element, True), zero)
         scores = b.apply("arith.mulf", scores, 0.25)
         if is_edge:
             scores = b.apply("arith.minimumf", scores, 0.5)
+        if reach:
+            scores = mask_band(b, scores, b.apply("arith.subi", b.add(m.start, reach), k.start))
         sums, *rest = carried
         if is_softmax:
             peak = b.apply("arith.maximumf", rest[0], b.reduce_rows(scores, "arith.maximumf"))
