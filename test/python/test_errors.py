@@ -25,6 +25,7 @@ BAD_BODIES = [
     ("x.load(0, n) #", "expected a compile-time value"),
     ("x.load(0, 0) #", "extents must be positive"),
     ("x.load(0.5, 4) #", "expected an integer scalar"),
+    ("x.load(weft.arange(4), 4) #", "to index an array by tiles"),
     ("x[-1] #", "doesn't count from the end"),
     ("x[-n] #", "a negated subscript doesn't count from the end"),
     ("k = -2 * n - 1\nx[k] #", "a negated subscript"),

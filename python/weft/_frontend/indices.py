@@ -12,7 +12,9 @@ def as_index(operand: Operand) -> Value:
     """The same number if an index holds it, and otherwise one past any array."""
     type = common_type(operand)
     if type.shape or type.dtype.is_float:
-        raise TypeError(f"expected an integer scalar, found {type}")
+        advice = "; to index an array by tiles, write x[rows[:, None], columns]"
+        is_gather = type.shape and type.dtype.is_integer
+        raise TypeError(f"expected an integer scalar, found {type}{advice if is_gather else ''}")
     if not isinstance(operand, Value) or type.dtype is not u64:
         return weaken(convert(operand, TileType(index)))
     wide = cast(operand, i64)
