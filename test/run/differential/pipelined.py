@@ -124,10 +124,11 @@ def plain_product(b):
 @register(KERNELS, 1.5)
 def product_from_registers(b):
     """Its left operand is made in parts, while the last trip's product still runs."""
-    rows, columns = b.choice([(128, 128), (128, 192), (64, 128)])
+    rows, columns = b.choice([(128, 128), (128, 192), (128, 192), (64, 128)])
     element, sums = b.choice([("f16", "f32"), ("bf16", "f32"), ("i8", "i32")])
     depth, way = (128, widened) if element == "i8" else (64, b.choice([repeated, widened]))
-    m, n = b.open_space(rows, columns, rows * columns * depth)
+    m, n = b.open_space(rows, columns, rows * columns * depth, counts=[])
+    b.trips = max(b.trips, 9)
 
     def step(k, carried):
         x = draw_operand(b, m, k, element, "left", way)
@@ -157,6 +158,22 @@ def shared_products(b):
     walk = b.choice([by_elements, by_elements, by_trips])
     write_results(b, walk(b, depth, b.ragged(depth, b.trips), initial, step), m, n)
     b.pins |= b.choice([{"stream_k": 2}] * 3 + [{"splits": 3}, {"splits": 5}])
+
+
+@register(KERNELS, 0.7)
+def helped_products(b):
+    """The tiles fill over half of a wave, so stream-K's other blocks each help with several."""
+    rows, columns, depth = b.choice([(16, 32, 32), (16, 64, 16), (32, 32, 16)])
+    m, n = b.open_space(rows, columns, rows * columns * depth, is_large=True, counts=[70, 140, 160])
+    element, zero = b.choice(HALVES), b.constant(Type((rows, columns), "f32"), 0)
+
+    def step(k, carried):
+        x = draw_operand(b, m, k, element, "left", loaded)
+        return [b.multiply(x, draw_operand(b, k, n, element, "right", loaded), *carried)]
+
+    extent = b.ragged(depth, b.randint(100, 160))
+    write_results(b, by_elements(b, depth, extent, [zero], step), m, n)
+    b.pins["stream_k"] = 2
 
 
 @register(KERNELS, 4)

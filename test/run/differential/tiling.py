@@ -53,11 +53,11 @@ class TiledBuilder(Builder):
     def whole(self, size):
         return Axis(self.number(0), size, size)
 
-    def open_space(self, rows, columns, work, is_flat=False, is_large=False):
+    def open_space(self, rows, columns, work, is_flat=False, is_large=False, counts=MANY_TILES):
         """Gives the axes of the tile space, and sets `trips`. A trip takes `work` multiply-adds."""
         self.trips = self.choice([0, 1, 2, 3, 4, 5, 7, 9, 10, 13, 19, 37])
         down, across = self.randint(1, 4), self.randint(1, 4)
-        many = [count for count in MANY_TILES if count * work <= MAX_WORK]
+        many = [count for count in counts if count * work <= MAX_WORK]
         budget = MAX_WORK
         if many and (is_large or self.chance(0.25)):
             budget *= 2
