@@ -85,6 +85,21 @@ static int64_t getPinnedExchangeBytes(KernelOp kernel) {
   return bytes;
 }
 
+/// The same for a tile that a loop loads straight to registers. Stages give way
+/// to such a buffer, unless they are pinned.
+static int64_t getLoadedExchangeBytes(KernelOp kernel) {
+  int64_t bytes = 0;
+  kernel.walk([&](Operation *op) {
+    if (!readsArgument(op) || getTransport(op).isCopy() ||
+        !op->getParentOfType<scf::ForOp>())
+      return;
+    // An element takes a whole byte there.
+    auto type = cast<TensorType>(op->getResult(0).getType());
+    bytes = std::max({bytes, getTileBytes(type), type.getNumElements()});
+  });
+  return getPin(kernel, kStagesPin) ? bytes : 0;
+}
+
 namespace {
 class Planner {
 public:
@@ -270,7 +285,8 @@ LogicalResult Planner::run() {
     planEpilogue(description, plan,
                  getRoom(plan.occupancy) - getSplitBuffersBytes() -
                      staging.size.withStages(stages) -
-                     getPinnedExchangeBytes(kernel),
+                     getPinnedExchangeBytes(kernel) -
+                     getLoadedExchangeBytes(kernel),
                  target);
   }
   setPlan(kernel, plan);
