@@ -40,6 +40,19 @@ tile.kernel @rows(%a: memref<8x2xi32>, %b: memref<6x?xi32>, %out: memref<8x64xi6
   }
   tile.store %sum, %out[%c0, %c0] : tensor<8x64xi64>, memref<8x64xi64>
 }"""
+# The low word of each subtrahend is 0.
+HIGH_WORDS_LESS = """
+!words = tensor<128xi32>
+!wide = tensor<128xi64>
+tile.kernel @less(%a: memref<128xi32>, %b: memref<128xi64>, %out: memref<128xi64>) {
+  %c0 = arith.constant 0 : index
+  %x = tile.load %a[%c0] : memref<128xi32> -> !words
+  %y = tile.load %b[%c0] : memref<128xi64> -> !wide
+  %low, %high = arith.mulSIGNi_extended %x, %x : !words
+  %long = arith.extui %high : !words to !wide
+  %difference = arith.subi %long, %y : !wide
+  tile.store %difference, %out[%c0] : !wide, memref<128xi64>
+}"""
 READ_BY_THREADS = Matmul(7, 128, 128, "bf16", out_type="f16", transposed="b")
 FENCED_RELEASE = r"fence\.proxy\.async[^;]*;\s*bar\.warp\.sync"
 
@@ -49,6 +62,22 @@ def test_a_mask_that_unrolling_makes_constant(target):
     a, b = small_integers((8, 2), "i32"), small_integers((6, 259), "i32")
     result = run(UNROLLED_EDGE, target, a, b, Out(poisoned((8, 64), "i64")))
     assert_equal(result.outputs[0], a @ (b[:2, 2:66] + b[2:4, 2:66]).astype(np.int64))
+
+
+@pytest.mark.parametrize("target", [HOPPER, AMPERE])
+@pytest.mark.parametrize("sign", "su")
+def test_a_subtraction_from_a_high_word_keeps_its_carry(sign, target):
+    a, b = np.arange(128, dtype=np.int32) << 20, np.arange(128) << 32
+    result = run(HIGH_WORDS_LESS.replace("SIGN", sign), target, a, b, Out(poisoned(128, "i64")))
+    assert_equal(result.outputs[0], (a.astype(np.int64) ** 2 >> 32) - b)
+
+
+@pytest.mark.skipif(not shutil.which("ptxas"), reason="needs ptxas")
+@pytest.mark.parametrize("sign", "su")
+def test_a_high_word_comes_from_the_whole_product(sign):
+    ptx, _ = assemble(HIGH_WORDS_LESS.replace("SIGN", sign), "sm_80")
+    assert f"mul.wide.{sign}32 whole" in ptx
+    assert "mul.hi" not in ptx
 
 
 @pytest.mark.skipif(not shutil.which("ptxas"), reason="needs ptxas")

@@ -96,9 +96,8 @@ LogicalResult emitNvidia(ModuleOp lowered, const Target &target,
     return emitError(lowered.getLoc(), "this build of LLVM can't emit PTX");
   else
     passes.run(*module);
-  // PTX runs on any later GPU too, so every target needs the repair.
-  launch.code =
-      code == NvidiaCode::Ptx ? guardDifferences(text) : text.str().str();
+  // PTX runs on any later GPU too, so every target needs the repairs.
+  launch.code = code == NvidiaCode::Ptx ? repairPtx(text) : text.str().str();
   return success();
 }
 

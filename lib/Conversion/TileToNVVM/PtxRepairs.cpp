@@ -5,6 +5,7 @@
 #include "llvm/ADT/StringSet.h"
 #include "llvm/Support/FormatVariadic.h"
 
+using llvm::ArrayRef;
 using llvm::SmallVector;
 using llvm::StringRef;
 
@@ -17,7 +18,25 @@ static SmallVector<StringRef> splitInstruction(StringRef line) {
   return words;
 }
 
-std::string guardDifferences(StringRef ptx) {
+/// For sm_90, sm_100 and sm_103, ptxas 12.8 and 13.0 fuse `min(a - b, c)` into
+/// `min(b - a, c)` if `a` turns out to be a constant only after they unroll a
+/// loop. The same difference as a multiply-add is safe.
+static std::string guardDifference(ArrayRef<StringRef> words) {
+  return llvm::formatv("\tmad.lo.s32 \t{0}, {1}, -1, {2};", words[1], words[3],
+                       words[2]);
+}
+
+/// Up to sm_90, ptxas 13.0 fuses a product's high word into a subtraction of 64
+/// bits, and loses the carry if the subtrahend's low word is 0. It doesn't fuse
+/// the upper half of a whole product, which takes as long.
+static std::string guardHighProduct(ArrayRef<StringRef> words) {
+  return llvm::formatv(
+      "\t{{ .reg .b64 whole; .reg .b32 low; mul.wide.{0} whole, "
+      "{2}, {3}; mov.b64 {{low, {1}}, whole; }",
+      words[0].take_back(3), words[1], words[2], words[3]);
+}
+
+std::string repairPtx(StringRef ptx) {
   llvm::StringSet<> compared;
   for (StringRef line : llvm::split(ptx, '\n'))
     if (line.starts_with("\tmin.") || line.starts_with("\tmax."))
@@ -25,11 +44,15 @@ std::string guardDifferences(StringRef ptx) {
 
   std::string repaired;
   for (StringRef line : llvm::split(ptx.rtrim(), '\n')) {
+    bool isDifference = line.starts_with("\tsub.s32");
+    bool isHighProduct =
+        line.starts_with("\tmul.hi.s32") || line.starts_with("\tmul.hi.u32");
     SmallVector<StringRef> words =
-        splitInstruction(line.starts_with("\tsub.s32") ? line : "");
-    if (words.size() == 4 && compared.contains(words[1]))
-      repaired += llvm::formatv("\tmad.lo.s32 \t{0}, {1}, -1, {2};", words[1],
-                                words[3], words[2]);
+        splitInstruction(isDifference || isHighProduct ? line : "");
+    if (words.size() == 4 && isHighProduct)
+      repaired += guardHighProduct(words);
+    else if (words.size() == 4 && compared.contains(words[1]))
+      repaired += guardDifference(words);
     else
       repaired += line;
     repaired += '\n';

@@ -7,10 +7,7 @@
 
 namespace weft::tile {
 
-/// For sm_90, sm_100 and sm_103, ptxas 12.8 and 13.0 fuse `min(a - b, c)` into
-/// `min(b - a, c)` if `a` turns out to be a constant only after they unroll a
-/// loop. The same difference as a multiply-add is safe.
-std::string guardDifferences(llvm::StringRef ptx);
+std::string repairPtx(llvm::StringRef ptx);
 
 } // namespace weft::tile
 
