@@ -146,7 +146,7 @@ def find_error(case, bits, type_, inputs, may_flush):
 @pytest.mark.parametrize("device", [*DEVICES, AMPERE])
 def test_ops_match_numpy(device, type_):
     vulkan = device == "vulkan"
-    flags = ["--target" if device == "sm_80" else "--device", device]
+    flags = ["--target" if device.startswith("sm_") else "--device", device]
     inputs, cases = make_cases(type_, vulkan)
     results = zip(cases, evaluate(flags, type_, inputs, cases), strict=True)
     errors = [find_error(case, bits, type_, inputs, may_flush=vulkan) for case, bits in results]
