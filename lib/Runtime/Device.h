@@ -38,6 +38,8 @@ struct DeviceInfo {
   int64_t maxBindingBytes = INT64_MAX;
   /// The device's description of itself, as a target's name.
   std::string target;
+  /// Whether the driver can hang in a forked child, on a lock of the parent's.
+  bool hangsAfterFork = false;
 };
 
 enum class Memory : uint8_t {

@@ -9,6 +9,8 @@ namespace weft::python {
 
 /// The fork count of the process that opened a CUDA device.
 static std::optional<unsigned> cudaOwner;
+/// The same for a Vulkan device whose driver can hang after a fork.
+static std::optional<unsigned> vulkanOwner;
 static bool hasSeveralGpus = false;
 
 int getCurrentGpu() {
@@ -22,10 +24,10 @@ Device::Device(std::string name)
   if (this->name == "cpu")
     return;
   bool isCuda = this->name.starts_with("cuda");
-  if (isCuda && cudaOwner.value_or(forkCount) != forkCount)
+  if ((isCuda ? cudaOwner : vulkanOwner).value_or(forkCount) != forkCount)
     throwError(makeError(
-        runtime::kDriverFailure,
-        "CUDA doesn't work in a process that was forked after its parent used "
+        runtime::kDriverFailure, isCuda ? "CUDA" : "NVIDIA's Vulkan driver",
+        " doesn't work in a process that was forked after its parent used "
         "it; start the process with multiprocessing's 'spawn' method, or pass "
         "device='cpu'"));
   startCountingForks();
@@ -35,6 +37,8 @@ Device::Device(std::string name)
                          "; some drivers don't work in a forked process, so "
                          "start it with multiprocessing's 'spawn' method"));
   gpu = guardRelease(take(std::move(opened)));
+  if (gpu->getInfo().hangsAfterFork)
+    vulkanOwner = forkCount;
   if (isCuda) {
     cudaOwner = forkCount;
     hasSeveralGpus = runtime::countCudaDevices() > 1;

@@ -32,6 +32,8 @@ VulkanDevice::VulkanDevice(std::unique_ptr<VulkanContext> opened,
              properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU);
   info.api = Api::Vulkan;
   info.name = properties.deviceName;
+  constexpr uint32_t kNvidiaVendor = 0x10de;
+  info.hangsAfterFork = properties.vendorID == kNvidiaVendor;
   abilities.isDiscrete |= readVariable("WEFT_VULKAN_DISCRETE") == "1";
   traceFolder = readVariable("WEFT_VULKAN_TRACE");
   info.bindingAlignment = std::max<uint64_t>(
