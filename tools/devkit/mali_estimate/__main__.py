@@ -62,7 +62,10 @@ def _report(arguments: argparse.Namespace, folder: Path) -> None:
     if not names:
         raise DevError(f"no call matches '{arguments.ops}'; the calls are {', '.join(calls)}")
     for name in names:
-        calls[name]()
+        try:
+            calls[name]()
+        except ValueError as error:
+            raise DevError(f"'{name}' can't be estimated: {error}") from error
         # A step only adds one to the lengths.
         launches = trace.take_launches(folder, keeps_indices=name.startswith("step"))
         _print_call(name, launches, arguments.gpu, arguments.assembly)
