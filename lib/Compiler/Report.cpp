@@ -254,6 +254,13 @@ void Reporter::noteExchange(Operation *op) {
                     : "conversion: by moves within each thread");
 }
 
+/// Whether the consumers wait for `load` only after their main loop.
+static bool isForEpilogue(BulkLoadOp load) {
+  return llvm::any_of(load.getPipe().getUsers(), [](Operation *user) {
+    return isa<PipeWaitOp>(user) && findMainLoopBefore(user);
+  });
+}
+
 std::string Reporter::write(const RemarkLog &log) {
   kernel.walk([&](Operation *op) {
     TypeSwitch<Operation *>(op)
@@ -261,7 +268,9 @@ std::string Reporter::write(const RemarkLog &log) {
             [&](auto) { noteTransfer(op); })
         .Case([&](CopyOp copy) { noteCopy(copy); })
         .Case([&](BulkLoadOp load) {
-          noteTransport(op, load.getArray(), "by TMA");
+          noteTransport(op, load.getArray(),
+                        isForEpilogue(load) ? "by TMA, during the main loop"
+                                            : "by TMA");
         })
         .Case([&](BulkStoreOp store) {
           note(op, "store " + getArrayName(store.getArray()) + ": by TMA");

@@ -37,8 +37,7 @@ std::optional<Obstacle> findTmaObstacle(Value memory, ValueRange indices,
       contiguity.width * getElementBytes(memory.getType()) != kVectorBytes)
     return Obstacle{
         ("TMA moves aligned runs of 16 bytes, and " + contiguity.limit).str(),
-        "make the array's rows, the tile's and its index multiples of 16 "
-        "bytes"};
+        contiguity.remedy.str()};
   if (!hasTensorMap(getRoot(memory)))
     return Obstacle{
         "no tensor map describes the array in this variant",

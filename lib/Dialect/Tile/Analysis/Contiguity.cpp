@@ -73,9 +73,10 @@ static int64_t getViewDivisor(Value memory, int64_t dim) {
   return divisor;
 }
 
-static void narrow(Contiguity &runs, int64_t divisor, StringRef reason) {
+static void narrow(Contiguity &runs, int64_t divisor, StringRef reason,
+                   StringRef remedy) {
   if (int64_t width = std::gcd(runs.width, divisor); width < runs.width)
-    runs = {runs.dim, width, reason};
+    runs = {runs.dim, width, reason, remedy};
 }
 
 /// The runs along the tile's `dim` and the memref's `memoryDim`, if neither the
@@ -85,8 +86,10 @@ static Contiguity getIdealRuns(Value memory, int64_t memoryDim,
   Contiguity runs{dim, 8 * kVectorBytes / getElementBits(memory.getType()),
                   "that is the widest access"};
   narrow(runs, getViewDivisor(memory, memoryDim),
-         "a view's bounds are not known to be multiples of more");
-  narrow(runs, shape[dim], "the tile's extent is not a multiple of more");
+         "a view's bounds are not known to be multiples of more",
+         "start and end the view at multiples of 16 bytes");
+  narrow(runs, shape[dim], "the tile's extent is not a multiple of more",
+         "make the tile's contiguous extent a multiple of 16 bytes");
   return runs;
 }
 
@@ -95,7 +98,8 @@ static Contiguity getBlockRuns(Value memory, ValueRange indices,
   auto memoryDim = static_cast<int64_t>(indices.size() - shape.size()) + dim;
   Contiguity runs = getIdealRuns(memory, memoryDim, shape, dim);
   narrow(runs, getDivisor(indices[memoryDim]),
-         "the index is not known to be a multiple of more");
+         "the index is not known to be a multiple of more",
+         "compute the index as a multiple of 16 bytes' elements");
   return runs;
 }
 
@@ -125,7 +129,9 @@ static Contiguity getScatteredRuns(Value memory, ValueRange subscripts,
            !(getRun(memoryDim, dim, runs.width).isAlignedRange(runs.width) &&
              othersStand(dim, runs.width)))
       narrow(runs, runs.width / 2,
-             "the subscripts are not known to form longer aligned runs");
+             "the subscripts are not known to form longer aligned runs",
+             "count up from a multiple of 16 bytes' elements along the "
+             "contiguous dimension");
     // Even narrow accesses coalesce along the right dimension.
     bool hasPairs = shape[dim] % 2 == 0;
     std::tuple merit(runs.width,
@@ -141,11 +147,14 @@ static void narrowToAlignment(Contiguity &runs, Value root) {
   narrow(runs,
          std::max<int64_t>(
              8 * getKnownAlignment(root) / getElementBits(root.getType()), 1),
-         "the array's rows are not known to be more aligned");
+         "the array's rows are not known to be more aligned",
+         "pad its rows to a multiple of 16 bytes, and start it at such an "
+         "address");
 }
 
 static Contiguity notContiguous(int dim) {
-  return {dim, 1, "no dimension of the tile is known to be contiguous"};
+  return {dim, 1, "no dimension of the tile is known to be contiguous",
+          "run the tile along a dimension whose stride is 1"};
 }
 
 Contiguity getContiguity(Value memory, ValueRange indices,

@@ -62,7 +62,7 @@ static std::optional<Obstacle> findCopyObstacle(const Read &read,
         ("an asynchronous copy moves aligned runs of at least 4 bytes, and " +
          read.contiguity.limit)
             .str(),
-        "read whole runs along a contiguous, aligned dimension"};
+        read.contiguity.remedy.str()};
   return std::nullopt;
 }
 

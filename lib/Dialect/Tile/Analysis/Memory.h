@@ -70,6 +70,8 @@ struct Contiguity {
   int64_t width;
   /// Why the runs are no longer.
   llvm::StringRef limit;
+  /// What the kernel's author can do about that.
+  llvm::StringRef remedy = "access a tile of whole bytes";
 };
 
 /// For a tile of `shape` at `indices` in a view of an argument.

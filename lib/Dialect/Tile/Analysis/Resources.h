@@ -14,6 +14,10 @@ namespace weft::tile {
 inline constexpr int64_t kWorkingRegisters = 40;
 inline constexpr int64_t kMinWorkingRegisters = 32;
 
+/// The most loads of one tile that a thread has in flight on their way to a
+/// buffer. `--tile-slice` makes a loop of any more.
+inline constexpr int64_t kMaxLoadsInFlight = 32;
+
 /// Registers are traded by warpgroups, so producers that give some up take a
 /// whole one.
 inline constexpr int64_t kWarpgroupThreads = 128;

@@ -440,7 +440,8 @@ void LayoutAssigner::coalesce(const GlobalAccess &access) {
   std::optional<Distribution> current = getDistribution(access.getTile());
   if (!current || !isScattered(access, *current))
     return;
-  auto [dim, width, limit] = access.contiguity;
+  int dim = access.contiguity.dim;
+  int64_t width = access.contiguity.width;
   Distribution wanted =
       Distribution::blocked(access.getType().getShape(), dim, width, threads);
   // One line from each of several rows coalesces as well as one long row, and

@@ -2,6 +2,7 @@
 #include "Dialect/Tile/Analysis/InvariantOperands.h"
 #include "Dialect/Tile/Analysis/Memory.h"
 #include "Dialect/Tile/Analysis/Products.h"
+#include "Dialect/Tile/Analysis/Resources.h"
 #include "Dialect/Tile/Transforms/Passes.h"
 #include "Dialect/Tile/Utils/DeadCode.h"
 #include "Dialect/Tile/Utils/Reloading.h"
@@ -143,7 +144,6 @@ static void sliceProduct(MmaOp mma, const Target &target) {
 /// A narrow load takes a register for each element, so a large tile of them
 /// goes into its buffer a slice at a time.
 static void sliceFill(StoreOp store) {
-  constexpr int64_t kMaxLoadsInFlight = 32;
   auto load = store.getValue().getDefiningOp<LoadOp>();
   std::optional<Distribution> distribution = getDistribution(store.getValue());
   if (!load || !distribution || !load->hasOneUse() ||

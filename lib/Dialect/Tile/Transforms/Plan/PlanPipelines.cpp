@@ -31,21 +31,12 @@ namespace weft::tile {
 constexpr int64_t kMaxRingStages = 8;
 constexpr int64_t kMaxCopyStages = 4;
 
-static bool isCountedByIndex(scf::ForOp loop) {
-  return loop.getInductionVar().getType().isIndex() && !loop.getUnsignedCmp();
-}
-
 /// Whether `copies` has one in a loop inside `scope`.
 static bool hasDeeperCopy(Operation *scope, ArrayRef<CopyOp> copies) {
   return llvm::any_of(copies, [&](CopyOp copy) {
     auto loop = copy->getParentOfType<scf::ForOp>();
     return loop && scope->isProperAncestor(loop);
   });
-}
-
-static void remarkUnpipelined(CopyOp copy, const Obstacle &obstacle) {
-  remarkMissed(copy.getLoc(),
-               getArrayName(copy.getSource()) + " is not pipelined", obstacle);
 }
 
 namespace {
@@ -88,14 +79,13 @@ void PipelinePlanner::findPipelines() {
     auto loop = copy->getParentOfType<scf::ForOp>();
     if (copy->getParentOfType<scf::WhileOp>() && !loop)
       remarkUnpipelined(copy, *AddressSlice().add(copy, {}));
-    // Groups of copies complete in order, so pipelines can't nest.
-    if (!loop || getTransport(copy).early || hasDeeperCopy(loop, own))
+    if (!loop || getTransport(copy).early)
       continue;
+    // Groups of copies complete in order, so pipelines can't nest.
     std::optional<Obstacle> obstacle =
-        AddressSlice(loop).add(copy, copy->getOperands().drop_back());
-    if (!obstacle && !isCountedByIndex(loop))
-      obstacle = {"its loop's counter is no signed index",
-                  "count with `index`"};
+        findLoopObstacle(loop, hasDeeperCopy(loop, own));
+    if (!obstacle)
+      obstacle = AddressSlice(loop).add(copy, copy->getOperands().drop_back());
     if (obstacle)
       remarkUnpipelined(copy, *obstacle);
     else
@@ -179,7 +169,8 @@ static void reportSpills(KernelOp kernel, const RegisterPressure &pressure,
     for (Type type : loop.getResultTypes())
       if (isa<TensorType>(type))
         carried += getTileWords(type) / plan.threads;
-    int64_t peak = pressure.getPeakWords(loop) / plan.threads;
+    int64_t peak = pressure.getPeakWords(loop) / plan.threads +
+                   countGatherAddressWords(loop);
     if (carried >= plan.registers)
       emitWarning(loop.getLoc())
           << "this loop's tiles take " << carried << " registers a thread, and "
@@ -196,20 +187,6 @@ static void reportSpills(KernelOp kernel, const RegisterPressure &pressure,
       return WalkResult::advance();
     return WalkResult::skip();
   });
-}
-
-/// Whether `loop` works on tiles, and no loop inside it reads any.
-static bool isInnermostReader(scf::ForOp loop) {
-  bool hasTiles = false;
-  WalkResult nested = loop.getBody()->walk([&](Operation *op) {
-    hasTiles |= llvm::any_of(op->getResultTypes(), llvm::IsaPred<TensorType>);
-    return (readsArgument(op) || isa<CopyOp>(op)) &&
-                   op->getParentOfType<scf::ForOp>() != loop &&
-                   !op->getParentOp()->hasAttr(kSlicesAttr)
-               ? WalkResult::interrupt()
-               : WalkResult::advance();
-  });
-  return hasTiles && !nested.wasInterrupted() && !loop->hasAttr(kSlicesAttr);
 }
 
 void PipelinePlanner::run() {
@@ -230,12 +207,7 @@ void PipelinePlanner::run() {
   // Without banked shared memory, the register tiles already fill the
   // registers.
   if (target.sharedBanks > 0 && getPin(kernel, kStagesPin) != 1)
-    kernel.walk([&](scf::ForOp loop) {
-      std::optional<APInt> trips = loop.getStaticTripCount();
-      if (isCountedByIndex(loop) && isInnermostReader(loop) &&
-          !(trips && trips->ule(1)))
-        planPrefetches(loop, pressure, plan);
-    });
+    planPrefetches(kernel, pressure, plan);
 }
 
 namespace {

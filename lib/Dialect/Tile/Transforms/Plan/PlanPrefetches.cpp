@@ -5,6 +5,8 @@
 #include "Dialect/Tile/Analysis/Description.h"
 #include "Dialect/Tile/Analysis/Distributions.h"
 #include "Dialect/Tile/Analysis/Fills.h"
+#include "Dialect/Tile/Analysis/Products.h"
+#include "Dialect/Tile/IR/Annotations.h"
 #include "weft/Dialect/Tile/IR/ScheduledOps.h"
 
 using namespace mlir;
@@ -32,16 +34,67 @@ static bool readsMemory(Operation *op) {
   return isa<LoadOp, GatherOp>(op) && !isShared(op->getOperand(0).getType());
 }
 
-void planPrefetches(scf::ForOp loop, const RegisterPressure &pressure,
-                    const Plan &plan) {
+std::optional<Obstacle> findLoopObstacle(scf::ForOp loop, bool hasInnerReads) {
+  if (hasInnerReads)
+    return Obstacle{"a loop inside its own also loads",
+                    "merge the two loops, or load it in the inner one"};
+  if (!loop.getInductionVar().getType().isIndex() || loop.getUnsignedCmp())
+    return Obstacle{"its loop's counter is no signed index",
+                    "count with `index`"};
+  return std::nullopt;
+}
+
+void remarkUnpipelined(Operation *read, const Obstacle &obstacle) {
+  remarkMissed(read->getLoc(),
+               getArrayName(read->getOperand(0)) + " is not pipelined",
+               obstacle);
+}
+
+int64_t countGatherAddressWords(scf::ForOp loop) {
+  // Where copies are asynchronous, such a gather is one of single elements.
+  // Each has an address of 64 bits, which is computed before the loop.
+  int64_t words = 0;
+  if (getTarget(loop)->asyncCopies)
+    for (GatherOp gather : loop.getOps<GatherOp>())
+      if (readsMemory(gather) && getFill(gather))
+        words += 2 * getThreadWords(gather);
+  return words;
+}
+
+static bool hasTiles(scf::ForOp loop) {
+  return loop.getBody()
+      ->walk([](Operation *op) {
+        return llvm::any_of(op->getResultTypes(), llvm::IsaPred<TensorType>)
+                   ? WalkResult::interrupt()
+                   : WalkResult::advance();
+      })
+      .wasInterrupted();
+}
+
+/// Whether a loop inside `loop` reads tiles, other than slices of one.
+static bool hasInnerReads(scf::ForOp loop) {
+  return loop.getBody()
+      ->walk([&](Operation *op) {
+        return (readsArgument(op) || isa<CopyOp>(op)) &&
+                       op->getParentOfType<scf::ForOp>() != loop &&
+                       !op->getParentOp()->hasAttr(kSlicesAttr)
+                   ? WalkResult::interrupt()
+                   : WalkResult::advance();
+      })
+      .wasInterrupted();
+}
+
+static bool repeats(scf::ForOp loop) {
+  std::optional<APInt> trips = loop.getStaticTripCount();
+  return !loop->hasAttr(kSlicesAttr) && !(trips && trips->ule(1));
+}
+
+/// For the loads and gathers in `loop` itself.
+static void planLoop(scf::ForOp loop, const RegisterPressure &pressure,
+                     const Plan &plan) {
   SmallVector<Operation *> reads;
   // These run early anyway, along with the reads that they place.
   DenseSet<Operation *> addresses;
-  auto refuse = [](Operation *read, const Obstacle &obstacle) {
-    remarkMissed(read->getLoc(),
-                 getArrayName(read->getOperand(0)) + " is not pipelined",
-                 obstacle);
-  };
   loop.getBody()->walk([&](Operation *op) {
     if (op->getParentOfType<scf::ForOp>() != loop ||
         !(readsMemory(op) || isa<CopyOp>(op)))
@@ -54,7 +107,7 @@ void planPrefetches(scf::ForOp loop, const RegisterPressure &pressure,
       obstacle = {"the kernel may write this array",
                   "write the results to another array"};
     if (obstacle && !isCopy)
-      refuse(op, *obstacle);
+      remarkUnpipelined(op, *obstacle);
     if (obstacle)
       return;
     for (Operation *source : slice.getOps())
@@ -74,7 +127,8 @@ void planPrefetches(scf::ForOp loop, const RegisterPressure &pressure,
 
   // A prefetched tile is live twice over: for this iteration, and for the next.
   int64_t spare = plan.registers - kMinWorkingRegisters / 2 -
-                  pressure.getPeakWords(loop) / plan.threads;
+                  pressure.getPeakWords(loop) / plan.threads -
+                  countGatherAddressWords(loop);
   int64_t budget = std::min(kMaxPrefetchedWords, spare / 3);
   // Without asynchronous copies nothing else hides a load, so prefetches may
   // take them all. One that only fills a buffer starts after that, and is live
@@ -91,9 +145,41 @@ void planPrefetches(scf::ForOp loop, const RegisterPressure &pressure,
     if ((budget -= getCost(read)) >= 0)
       setTransport(read, {.stages = 2});
     else
-      refuse(read,
-             {"no registers are left to load it early",
-              "use a smaller tile, or rows that are contiguous and aligned"});
+      remarkUnpipelined(
+          read,
+          {"no registers are left to load it early",
+           "use a smaller tile, or rows that are contiguous and aligned"});
+}
+
+/// Why `read` is in a loop, and yet out of `planLoop`'s reach.
+static std::optional<Obstacle> findUnplanned(Operation *read) {
+  bool isSliced = read->getParentOp()->hasAttr(kSlicesAttr);
+  Operation *whole = isSliced ? read->getParentOp() : read;
+  auto loop = whole->getParentOfType<scf::ForOp>();
+  if (!loop)
+    return whole->getParentOfType<scf::WhileOp>() ? AddressSlice().add(read, {})
+                                                  : std::nullopt;
+  if (!repeats(loop))
+    return std::nullopt;
+  if (isSliced)
+    return Obstacle{
+        "a thread has too many narrow loads of it to hold at once",
+        "use a smaller tile, or rows that are contiguous and aligned"};
+  return findLoopObstacle(loop, hasInnerReads(loop));
+}
+
+void planPrefetches(KernelOp kernel, const RegisterPressure &pressure,
+                    const Plan &plan) {
+  kernel.walk([&](Operation *op) {
+    if (auto loop = dyn_cast<scf::ForOp>(op)) {
+      if (repeats(loop) && hasTiles(loop) &&
+          !findLoopObstacle(loop, hasInnerReads(loop)))
+        planLoop(loop, pressure, plan);
+    } else if (readsArgument(op)) {
+      if (std::optional<Obstacle> obstacle = findUnplanned(op))
+        remarkUnpipelined(op, *obstacle);
+    }
+  });
 }
 
 } // namespace weft::tile

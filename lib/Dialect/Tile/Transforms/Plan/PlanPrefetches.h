@@ -1,8 +1,10 @@
-// Decides which direct loads start an iteration early, into registers.
+// Decides which direct loads start an iteration early, into registers,
+// and says why the others in loops don't.
 
 #ifndef WEFT_LIB_DIALECT_TILE_TRANSFORMS_PLAN_PLANPREFETCHES_H
 #define WEFT_LIB_DIALECT_TILE_TRANSFORMS_PLAN_PLANPREFETCHES_H
 
+#include "Dialect/Tile/Analysis/Remarks.h"
 #include "Dialect/Tile/Analysis/Resources.h"
 #include "Dialect/Tile/IR/Plan.h"
 
@@ -10,10 +12,19 @@
 
 namespace weft::tile {
 
-/// For the loads and gathers in `loop` itself. Remarks on those that stay where
-/// they are.
-void planPrefetches(mlir::scf::ForOp loop, const RegisterPressure &pressure,
+void planPrefetches(KernelOp kernel, const RegisterPressure &pressure,
                     const Plan &plan);
+
+/// Why no read of `loop` itself can start in an earlier iteration.
+std::optional<Obstacle> findLoopObstacle(mlir::scf::ForOp loop,
+                                         bool hasInnerReads);
+
+/// For a load, gather or copy.
+void remarkUnpipelined(mlir::Operation *read, const Obstacle &obstacle);
+
+/// A thread's registers for the addresses of gathers that fill buffers in
+/// `loop`.
+int64_t countGatherAddressWords(mlir::scf::ForOp loop);
 
 } // namespace weft::tile
 

@@ -125,6 +125,11 @@ void planWaits(KernelOp kernel, const RegisterPressure &pressure, Plan &plan) {
                      *obstacle);
       issue.waitDistance = obstacle ? 0 : 1;
       hasSteadyLoop |= !obstacle && isSameForAllTiles(sums.loop);
+    } else if (isa<scf::IfOp>(product->getParentOp()) &&
+               product->getParentOfType<scf::ForOp>()) {
+      remarkMissed(product.getLoc(), "each iteration waits for its product",
+                   {"it is under a condition inside its loop",
+                    "put the condition into the loop's bounds"});
     }
     setIssue(product, issue);
   });

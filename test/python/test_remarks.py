@@ -1,0 +1,150 @@
+"""A load in a loop starts early or has a remark, and unaligned rows cause no spills."""
+
+import re
+import shutil
+
+import numpy as np
+import pytest
+from kernels import integers
+from numpy.testing import assert_array_equal
+
+import weft
+from weft import f16, f32
+
+M, K, N = 77, 203, 45
+MATRIX, SUMS = weft.ArrayType(f16, 2), weft.ArrayType(f32, 2)
+targets = pytest.mark.parametrize("target", ["sm_90a", "sm_80"])
+
+
+@weft.kernel
+def one_product(x, w, out):
+    for m, n in weft.tiles(out.shape, (128, 128)):
+        sums = weft.zeros((128, 128), f32)
+        for k in range(0, x.shape[1], 64):
+            sums += x.load((m, k), (128, 64)) @ w.load((k, n), (64, 128))
+        out.store((m, n), sums)
+
+
+@weft.kernel
+def three_products(x, u, v, w, out):
+    for m, n in weft.tiles(out.shape, (128, 64)):
+        a = b = c = weft.zeros((128, 64), f32)
+        for k in range(0, x.shape[1], 64):
+            left = x.load((m, k), (128, 64))
+            a += left @ u.load((k, n), (64, 64))
+            b += left @ v.load((k, n), (64, 64))
+            c += left @ w.load((k, n), (64, 64))
+        out.store((m, n), a * b + c)
+
+
+@weft.kernel
+def gathered_rows(x, ids, w, scales, out):
+    for m, n in weft.tiles(out.shape, (128, 128)):
+        rows, sums = ids.load(m, 128), weft.zeros((128, 128), f32)
+        for k in range(0, x.shape[1], 64):
+            left = x.gather((rows[:, None], k + weft.arange(64)))
+            sums += (left @ w.load((k, n), (64, 128))) * scales.load((k // 64, n), (1, 128))
+        out.store((m, n), sums)
+
+
+def make_call(kernel):
+    """Arguments whose rows have odd lengths, the result last, and what that should hold."""
+    x, w = integers(M, K, dtype=np.float16), integers(K, N, dtype=np.float16)
+    out, wide = np.empty((M, N), np.float32), x.astype(np.float32)
+    if kernel is one_product:
+        return (x, w, out), wide @ w
+    if kernel is three_products:
+        u, v = np.sign(w[::-1]), np.sign(w)
+        return (x, u, v, w, out), (wide @ u) * (wide @ v) + wide @ w
+    ids, scales = np.arange(M, dtype=np.int32) * 5 % M, integers(4, N)
+    return (x, ids, w, scales, out), wide[ids] @ (w * scales.repeat(64, 0)[:K])
+
+
+LOOP_READS = {
+    "one": (one_product, {"x", "w"}),
+    "three": (three_products, {"x", "u", "v", "w"}),
+    "gathered": (gathered_rows, {"x", "w", "scales"}),
+}
+
+
+@pytest.mark.parametrize(("kernel", "arrays"), LOOP_READS.values(), ids=LOOP_READS)
+class TestOddRows:
+    @targets
+    def test_each_load_is_early_or_remarked_on(self, kernel, arrays, target):
+        report = kernel.explain(*make_call(kernel)[0], target=target)
+        early = set(re.findall(r"(?:load|gather) (\w+): .*, in \d+ stages", report))
+        late = set(re.findall(r"remark: (\w+) is not pipelined", report))
+        assert early ^ late == arrays
+        assert "pad its rows to a multiple of 16 bytes" in report
+
+    @targets
+    @pytest.mark.skipif(not shutil.which("ptxas"), reason="needs ptxas")
+    def test_nothing_spills(self, kernel, arrays, target):
+        assert " 0 bytes of spills" in kernel.explain(*make_call(kernel)[0], target=target)
+
+    def test_the_result_is_right(self, kernel, arrays, gpu):
+        arguments, expected = make_call(kernel)
+        kernel(*arguments, device=gpu)
+        assert_array_equal(arguments[-1], expected)
+
+
+@weft.kernel
+def by_groups(x, w, scales, out):
+    for m, n in weft.tiles(out.shape, (128, 64)):
+        sums = weft.zeros((128, 64), f32)
+        for group in range(scales.shape[0]):
+            part = weft.zeros((128, 64), f32)
+            for k in range(group * x.shape[0], (group + 1) * x.shape[0]):
+                part += x.load((m, 64 * k), (128, 64)) @ w.load((64 * k, n), (64, 64))
+            sums += part * scales.gather((group, 3 * (n + weft.arange(64))))
+        out.store((m, n), sums)
+
+
+@targets
+def test_a_load_in_an_outer_loop(target):
+    report = by_groups.explain(MATRIX, MATRIX, MATRIX, SUMS, target=target)
+    assert re.findall(r"(\w+) is not pipelined, because a loop inside its own", report) == [
+        "scales"
+    ]
+
+
+@targets
+def test_a_load_in_a_loop_that_breaks(target):
+    @weft.kernel
+    def until_large(x, out):
+        sums = weft.zeros(256, f32)
+        for m in range(x.shape[0]):
+            sums += x[m].load(0, 256)
+            if sums.max() > 100:
+                break
+        out[0].store(0, sums)
+
+    report = until_large.explain(MATRIX, SUMS, target=target)
+    assert "x is not pipelined, because it is in a loop whose trips are not known" in report
+
+
+def test_a_product_under_a_condition():
+    @weft.kernel
+    def sparse(x, w, out, period: int):
+        for m, n in weft.tiles(out.shape, (128, 128)):
+            sums = weft.zeros((128, 128), f32)
+            for k in range(0, x.shape[1], 64):
+                if k % period == 0:
+                    sums += x.load((m, k), (128, 64)) @ w.load((k, n), (64, 128))
+            out.store((m, n), sums)
+
+    report = sparse.explain(MATRIX, MATRIX, SUMS, 192, target="sm_90a")
+    assert "each iteration waits for its product, because it is under a condition" in report
+
+
+def test_the_report_says_that_a_residual_comes_early():
+    @weft.kernel
+    def add_residual(x, w, residual, out):
+        for m, n in weft.tiles(out.shape, (128, 128)):
+            sums = weft.zeros((128, 128), f32)
+            for k in range(0, x.shape[1], 64):
+                sums += x.load((m, k), (128, 64)) @ w.load((k, n), (64, 128))
+            out.store((m, n), sums + residual.load((m, n), (128, 128)))
+
+    report = add_residual.explain(MATRIX, MATRIX, MATRIX, SUMS, target="sm_90a")
+    assert re.findall(r"load (\w+): by TMA, during the main loop", report) == ["residual"]
