@@ -18,7 +18,9 @@ std::string formatRegisters(const Launch &launch, int64_t registers,
   return llvm::formatv(
       "  {0}: {1} registers and {2} bytes of spills a thread, says {3}{4}\n",
       launch.entry, registers, spilledBytes, source,
-      spilledBytes == 0 ? "" : "; use smaller tiles, or pin more `threads`");
+      spilledBytes == 0 ? ""
+                        : "; use smaller tiles, or pin more `threads` or fewer "
+                          "`resident_blocks`");
 }
 
 bool hasPtxas() {

@@ -13,6 +13,7 @@ from weft import f16, f32
 
 M, K, N = 77, 203, 45
 MATRIX, SUMS = weft.ArrayType(f16, 2), weft.ArrayType(f32, 2)
+needs_ptxas = pytest.mark.skipif(not shutil.which("ptxas"), reason="needs ptxas")
 targets = pytest.mark.parametrize("target", ["sm_90a", "sm_80"])
 
 
@@ -78,7 +79,7 @@ class TestOddRows:
         assert "pad its rows to a multiple of 16 bytes" in report
 
     @targets
-    @pytest.mark.skipif(not shutil.which("ptxas"), reason="needs ptxas")
+    @needs_ptxas
     def test_nothing_spills(self, kernel, arrays, target):
         assert " 0 bytes of spills" in kernel.explain(*make_call(kernel)[0], target=target)
 
@@ -148,3 +149,43 @@ def test_the_report_says_that_a_residual_comes_early():
 
     report = add_residual.explain(MATRIX, MATRIX, MATRIX, SUMS, target="sm_90a")
     assert re.findall(r"load (\w+): by TMA, during the main loop", report) == ["residual"]
+
+
+def test_a_store_in_a_loop_is_no_missed_optimization():
+    @weft.kernel
+    def by_columns(x, w, out):
+        for m in weft.tiles(out.shape[0], 128):
+            left = x.load((m, 0), (128, 64))
+            for n in range(0, out.shape[1], 128):
+                out.store((m, n), (left @ w.load((0, n), (64, 128))).to(f16))
+
+    report = by_columns.explain(MATRIX, MATRIX, MATRIX, target="sm_80")
+    assert "conversion: through shared memory" in report
+    assert "remark:" not in report
+
+
+@weft.kernel
+def linear_attention(q, k, v, out):
+    """Takes the transpose of its keys as a right operand, and then as a left one."""
+    state = weft.zeros((128, 64), f32)
+    is_seen = weft.arange(64)[:, None] >= weft.arange(64)
+    for t in range(0, q.shape[0], 64):
+        queries, keys = q.load((t, 0), (64, 128)), k.load((t, 0), (64, 128))
+        values = v.load((t, 0), (64, 64))
+        scores = weft.where(is_seen, queries @ keys.T, 0).to(f16)
+        out.store((t, 0), queries @ state.to(f16) + scores @ values)
+        state += keys.T @ values
+
+
+@needs_ptxas
+@targets
+def test_a_transpose_with_two_users_causes_no_spills(target):
+    report = linear_attention.explain(MATRIX, MATRIX, MATRIX, SUMS, target=target)
+    assert " 0 bytes of spills" in report
+
+
+def test_a_transpose_with_two_users_is_right(quick_device):
+    q, k, v = (np.sign(integers(200 + i, n))[:200] for i, n in enumerate((128, 128, 64)))
+    out = np.empty((200, 64), np.float32)
+    linear_attention(*(x.astype(np.float16) for x in (q, k, v)), out, device=quick_device)
+    assert_array_equal(out, np.tril(q @ k.T) @ v)

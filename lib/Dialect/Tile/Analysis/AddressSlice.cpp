@@ -25,8 +25,8 @@ static std::optional<Obstacle> checkRepeatable(Operation *op) {
 }
 
 static Obstacle computedFromTiles() {
-  return {"its address or condition comes from a reduction, a product or a "
-          "carried tile",
+  return {"its address, its condition or its loop's bounds come from a "
+          "reduction, a product or a carried tile",
           "compute those from counters, scalars and loads of index tables"};
 }
 

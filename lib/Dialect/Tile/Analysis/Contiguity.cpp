@@ -148,7 +148,8 @@ static void narrowToAlignment(Contiguity &runs, Value root) {
          std::max<int64_t>(
              8 * getKnownAlignment(root) / getElementBits(root.getType()), 1),
          "the array's rows are not known to be more aligned",
-         "pad its rows to a multiple of 16 bytes, and start it at such an "
+         "pad its rows to a multiple of 16 bytes, in length as in pitch, and "
+         "start it at such an "
          "address");
 }
 

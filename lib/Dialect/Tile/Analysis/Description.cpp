@@ -162,9 +162,24 @@ static bool needsWholeRows(Value tile, DenseSet<Operation *> &seen) {
   });
 }
 
+int64_t Description::countFillRegisters(int64_t threads) const {
+  int64_t most = 0;
+  for (const Read &read : reads) {
+    if (!hasAsyncCopies || read.use != Read::Use::Factor || !read.noCopy)
+      continue;
+    int64_t loads = llvm::divideCeilSigned(
+        countElements(read.getTile()) / read.contiguity.width, threads);
+    most = std::max(most, isa<GatherOp>(read.op)
+                              ? loads * (1 + kAddressWords)
+                              : std::min(loads, kMaxLoadsInFlight));
+  }
+  return most;
+}
+
 Description::Description(KernelOp kernel, const Target &target)
     : kernel(kernel), pressure(kernel),
-      hasPinnedTiles(tile::hasPinnedTiles(kernel)) {
+      hasPinnedTiles(tile::hasPinnedTiles(kernel)),
+      hasAsyncCopies(target.asyncCopies) {
   kernel.walk([&](Operation *op) {
     if (auto mma = dyn_cast<MmaOp>(op))
       products.push_back(mma);

@@ -57,6 +57,10 @@ struct Read {
 struct Description {
   Description(KernelOp kernel, const Target &target);
 
+  /// What each of `threads` needs for the largest of the operands that are too
+  /// narrow for the target's asynchronous copies, on its way to a buffer.
+  int64_t countFillRegisters(int64_t threads) const;
+
   KernelOp kernel;
   llvm::SmallVector<MmaOp> products;
   /// Empty where shared memory is no faster than any other, as nothing is then
@@ -68,6 +72,7 @@ struct Description {
   /// split only the rows.
   bool keepsRows = false;
   bool hasPinnedTiles = false;
+  bool hasAsyncCopies = false;
 };
 
 /// The name of the argument that an access reads or writes.

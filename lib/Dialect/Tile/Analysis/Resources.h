@@ -18,6 +18,9 @@ inline constexpr int64_t kMinWorkingRegisters = 32;
 /// buffer. `--tile-slice` makes a loop of any more.
 inline constexpr int64_t kMaxLoadsInFlight = 32;
 
+/// A gather of single elements keeps an address for each, of 64 bits.
+inline constexpr int64_t kAddressWords = 2;
+
 /// Registers are traded by warpgroups, so producers that give some up take a
 /// whole one.
 inline constexpr int64_t kWarpgroupThreads = 128;

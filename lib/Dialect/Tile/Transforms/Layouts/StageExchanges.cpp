@@ -233,6 +233,15 @@ static bool needsSharedMemory(Operation *op, const Target &target) {
              : planMove(op, target).kind == Exchange::Kind::SharedMemory;
 }
 
+/// A reduction needs its own exchange, and one before a store was chosen to
+/// make that store wide.
+static bool mayBeAvoidable(Operation *exchange) {
+  return !isa_and_present<ReduceOp, ScanOp>(
+             exchange->getOperand(0).getDefiningOp()) &&
+         !(isa<RedistributeOp>(exchange) &&
+           llvm::all_of(exchange->getUsers(), llvm::IsaPred<StoreOp>));
+}
+
 namespace {
 struct StageExchangesPass : impl::TileStageExchangesBase<StageExchangesPass> {
   void runOnOperation() override {
@@ -264,15 +273,12 @@ struct StageExchangesPass : impl::TileStageExchangesBase<StageExchangesPass> {
         kMinBandBytes, kMaxBandBytes);
     DenseMap<Block *, Batch> batches;
     for (Operation *op : changes) {
-      // A reduction's own exchange is one that its dependences need.
-      if (Operation *source = op->getOperand(0).getDefiningOp();
-          op->getParentOfType<scf::ForOp>() &&
-          !isa_and_present<ReduceOp, ScanOp>(source))
+      if (op->getParentOfType<scf::ForOp>() && mayBeAvoidable(op))
         remarkMissed(
             op->getLoc(), "each iteration sends a tile through shared memory",
-            {"other threads need its elements than those that hold them",
-             "where the loop transposes, reshapes or slices it, try loading or "
-             "computing it in its final shape"});
+            {"its next use needs the elements in other threads",
+             "if the loop transposes, reshapes or slices it, load or compute "
+             "it in its final shape; or else take fewer, larger steps"});
       op->getResult(0).replaceAllUsesWith(
           ExchangeStager(op, maxBytes, *target, batches[op->getBlock()])
               .stage());

@@ -129,13 +129,32 @@ static void replaceByRead(Value tile, AllocOp buffer) {
   tile.replaceAllUsesWith(readBuffer(builder, tile.getType(), buffer));
 }
 
-/// Gives each product that takes `tile` a read of `buffer`, and the other users
-/// one between them, just before the first.
+static SmallVector<OpOperand *> listProductUses(Value tile) {
+  SmallVector<OpOperand *> uses;
+  for (OpOperand &use : tile.getUses())
+    if (isa<MmaOp>(use.getOwner()))
+      uses.push_back(&use);
+  return uses;
+}
+
+/// Gives each product that takes `tile` or its transpose a read of `buffer`,
+/// and the other users one between them, just before the first.
 static void replaceByReads(Value tile, AllocOp buffer) {
   ImplicitLocOpBuilder builder(tile.getLoc(), tile.getDefiningOp());
-  for (OpOperand &use : llvm::make_early_inc_range(tile.getUses()))
-    if (isa<MmaOp>(use.getOwner()))
-      use.set(readBuffer(builder, tile.getType(), buffer));
+  for (OpOperand *use : listProductUses(tile))
+    use->set(readBuffer(builder, tile.getType(), buffer));
+  for (Operation *user : llvm::to_vector(tile.getUsers())) {
+    if (!isa<TransposeOp>(user))
+      continue;
+    for (OpOperand *use : listProductUses(user->getResult(0))) {
+      Value read = readBuffer(builder, tile.getType(), buffer);
+      Operation *transpose = builder.clone(*user);
+      transpose->setOperand(0, read);
+      use->set(transpose->getResult(0));
+    }
+    if (user->use_empty())
+      user->erase();
+  }
   replaceByRead(tile, buffer);
 }
 

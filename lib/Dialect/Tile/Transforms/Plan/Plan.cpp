@@ -214,7 +214,8 @@ void Planner::planBlock() {
       (isNarrowWork || (!hasWarpgroups && plan.threads <= kWarpgroupThreads)) &&
       staging.size.withStages(kWantedStages) + getSplitBuffersBytes() <=
           getRoom(2) &&
-      fitsRegisters(paired, kWorkingRegisters);
+      fitsRegisters(paired, kWorkingRegisters +
+                                description.countFillRegisters(plan.threads));
 
   BlockShape block{plan.threads, wantsTma ? kWarpgroupThreads : 0,
                    getPin(kernel, kResidentBlocksPin).value_or(pairs ? 2 : 1)};

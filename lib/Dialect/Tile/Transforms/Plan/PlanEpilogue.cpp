@@ -124,7 +124,10 @@ static int64_t planEarlyRead(const Read &read, const Plan &plan, int64_t room) {
     obstacle = {"its address depends on the loop's results",
                 "compute the address before the loop"};
   if (!obstacle && bytes > room)
-    obstacle = {"the loop's stages leave no shared memory for it",
+    obstacle = {"the loop's stages leave no shared memory for it" +
+                    std::string(plan.occupancy > 1
+                                    ? ", in this block's share of the SM"
+                                    : ""),
                 "use a smaller tile"};
   if (obstacle) {
     remarkMissed(read.op->getLoc(),

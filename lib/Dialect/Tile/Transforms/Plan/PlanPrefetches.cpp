@@ -15,6 +15,8 @@ namespace weft::tile {
 
 /// More would cost more in occupancy than they hide of latency.
 constexpr int64_t kMaxPrefetchedWords = 64;
+constexpr llvm::StringLiteral kLighterLoads =
+    "load less in each iteration, or from rows that are contiguous and aligned";
 
 /// Each access fills at least one register.
 static int64_t getThreadWords(Operation *read) {
@@ -52,12 +54,11 @@ void remarkUnpipelined(Operation *read, const Obstacle &obstacle) {
 
 int64_t countGatherAddressWords(scf::ForOp loop) {
   // Where copies are asynchronous, such a gather is one of single elements.
-  // Each has an address of 64 bits, which is computed before the loop.
   int64_t words = 0;
   if (getTarget(loop)->asyncCopies)
     for (GatherOp gather : loop.getOps<GatherOp>())
       if (readsMemory(gather) && getFill(gather))
-        words += 2 * getThreadWords(gather);
+        words += kAddressWords * getThreadWords(gather);
   return words;
 }
 
@@ -145,10 +146,8 @@ static void planLoop(scf::ForOp loop, const RegisterPressure &pressure,
     if ((budget -= getCost(read)) >= 0)
       setTransport(read, {.stages = 2});
     else
-      remarkUnpipelined(
-          read,
-          {"no registers are left to load it early",
-           "use a smaller tile, or rows that are contiguous and aligned"});
+      remarkUnpipelined(read, {"no registers are left to load it early",
+                               kLighterLoads.str()});
 }
 
 /// Why `read` is in a loop, and yet out of `planLoop`'s reach.
@@ -162,9 +161,8 @@ static std::optional<Obstacle> findUnplanned(Operation *read) {
   if (!repeats(loop))
     return std::nullopt;
   if (isSliced)
-    return Obstacle{
-        "a thread has too many narrow loads of it to hold at once",
-        "use a smaller tile, or rows that are contiguous and aligned"};
+    return Obstacle{"a thread has too many narrow loads of it to hold at once",
+                    kLighterLoads.str()};
   return findLoopObstacle(loop, hasInnerReads(loop));
 }
 

@@ -211,22 +211,15 @@ int64_t ProductPlanner::chooseThreads() const {
     if (product->getParentOfType<scf::ForOp>() && !Accumulation(product).loop)
       live = std::max(live, description.pressure.getSumWords(product) +
                                 getTileWords(product.getType()));
-  // An operand that can't be copied passes through registers, one for each
-  // load.
-  int64_t loads = 0;
-  for (const Read &read : description.reads)
-    if (target.asyncCopies && read.use == Read::Use::Factor && read.noCopy)
-      loads = std::max(loads,
-                       llvm::product_of(getShapeOf(read.getTile().getType())) /
-                           read.contiguity.width);
-  live += std::min(loads, kMaxLoadsInFlight * threads);
   // Past this, more threads would each have fewer registers.
   auto gainsRegisters = [&] {
     return getRegisterLimit(2 * threads, target) == target.registersPerThread;
   };
   while (2 * threads <= target.maxThreads &&
          (threads * sumsPerThread < sums ||
-          (threads * sumsPerThread * 3 / 2 < live && gainsRegisters())))
+          (threads * sumsPerThread * 3 / 2 <
+               live + threads * description.countFillRegisters(threads) &&
+           gainsRegisters())))
     threads *= 2;
   return threads;
 }

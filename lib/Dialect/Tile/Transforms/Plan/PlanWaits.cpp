@@ -52,8 +52,8 @@ static std::optional<Obstacle> findOverwrite(GroupMmaOp product, Value operand,
     if (!transport.producer)
       return Obstacle{
           "the threads that multiply also fill its operand's buffer",
-          "load its operands from aligned rows, and compute only one of them; "
-          "for a gather, use larger tiles"};
+          "act on any remark about its operands' loads, and compute only one "
+          "operand; for a gather, use larger tiles"};
     if (transport.stages < 2)
       return Obstacle{"its operands have one stage",
                       "use a shorter tile along K"};
