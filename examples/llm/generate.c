@@ -209,6 +209,9 @@ int main(int argc, char **argv) {
     (void)fprintf(stderr, ", %.1f a second",
                   (double)(made - 3) / (end - start));
   (void)fprintf(stderr, "\n");
+  if (length + made > context)
+    (void)fprintf(stderr, "The context of %lld tokens is full.\n",
+                  (long long)context);
 
   for (int index = Cache; index <= Tokens; ++index)
     weftBufferDestroy(own[index].buffer);

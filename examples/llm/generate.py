@@ -103,7 +103,8 @@ def run(
             return stream.step(text.tokenizer, token) or ""
 
     sampling = options.seed, options.temperature, options.top_k, options.top_p
-    tokens = generate(loaded, prompt, choose_context(options, loaded), sampling, step)
+    context = choose_context(options, loaded)
+    tokens = generate(loaded, prompt, context, sampling, step)
     times = []
     for _, token in zip(range(options.tokens), tokens, strict=False):
         times.append(time.perf_counter())
@@ -117,6 +118,8 @@ def run(
             f", {(len(steady) - 1) / (steady[-1] - steady[0]):.1f} a second" if steady[1:] else ""
         )
         print(f"{len(times)} tokens on {device}{rate}", file=sys.stderr)
+        if len(prompt) + len(times) > context:
+            print(f"The context of {context} tokens is full.", file=sys.stderr)
 
 
 def report_errors(function: Callable[[], None]) -> None:

@@ -59,8 +59,18 @@ def test_c_gives_pythons_tokens(folder, gguf_file, is_packed, tmp_path):
     # It goes on until the context is full.
     assert len(expected) == 25
     assert len(set(expected)) > 5
-    assert run_c(*flags, tmp_path, *PROMPT.split()).stdout.split() == expected
+    result = run_c(*flags, tmp_path, *PROMPT.split())
+    assert result.stdout.split() == expected
+    assert "context of 32 tokens is full" in result.stderr
     assert "33 tokens, but the context holds 1 to 32" in run_c(tmp_path, *["1"] * 33).stderr
+
+
+@pytest.mark.parametrize(("most", "is_full"), [("2", False), ("9", True)])
+def test_it_says_when_the_context_is_full(folder, most, is_full):
+    options = "--ids", "--device", "cpu", "--context", "10", "--tokens", most
+    command = [sys.executable, EXAMPLE / "generate.py", folder, PROMPT, *options]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert ("context of 10 tokens is full" in result.stderr) == is_full
 
 
 def count_resident_bytes():
