@@ -189,3 +189,63 @@ def test_a_transpose_with_two_users_is_right(quick_device):
     out = np.empty((200, 64), np.float32)
     linear_attention(*(x.astype(np.float16) for x in (q, k, v)), out, device=quick_device)
     assert_array_equal(out, np.tril(q @ k.T) @ v)
+
+
+@weft.kernel
+def attention_backward(q, k, v, g, dk, dv):
+    """The scores make two left operands, and must outlast the product between those."""
+    keys, values = k.load((0, 0), (128, 64)), v.load((0, 0), (128, 64))
+    by_keys, by_values = weft.zeros((128, 64), f32), weft.zeros((128, 64), f32)
+    for m in range(0, q.shape[0], 64):
+        queries, gradient = q.load((m, 0), (64, 64)), g.load((m, 0), (64, 64))
+        p = weft.maximum(queries @ keys.T, 0)
+        by_values += p.to(f16).T @ gradient
+        by_keys += (p * (gradient @ values.T)).to(f16).T @ queries
+    dk.store((0, 0), by_keys)
+    dv.store((0, 0), by_values)
+
+
+@needs_ptxas
+@targets
+def test_sums_that_make_two_operands_cause_no_spills(target):
+    report = attention_backward.explain(*[MATRIX] * 4, SUMS, SUMS, target=target)
+    assert " 0 bytes of spills" in report
+
+
+def test_sums_that_make_two_operands_are_right(quick_device):
+    q, k, v, g = (np.sign(integers(200 + i, 64))[:n] for i, n in enumerate((200, 128, 128, 200)))
+    dk, dv = np.empty((2, 128, 64), np.float32)
+    attention_backward(*(x.astype(np.float16) for x in (q, k, v, g)), dk, dv, device=quick_device)
+    p = np.maximum(q @ k.T, 0)
+    assert_array_equal(dv, p.T @ g)
+    assert_array_equal(dk, (p * (g @ v.T)).T @ q)
+
+
+@weft.kernel
+def two_fields(x, codes, scales, out):
+    """Each byte holds a weight of both products."""
+    for m, n in weft.tiles(out.shape, (128, 128)):
+        low, high = weft.zeros((128, 128), f32), weft.zeros((128, 128), f32)
+        for k in range(0, x.shape[1], 64):
+            rows, both = x.load((m, k), (128, 64)), codes.load((k, n), (64, 128))
+            scale = scales.load((k // 64, n), (1, 128))
+            low += rows @ (weft.lookup((-4, -2, -1, 0, 1, 2, 3, 4), both & 7, f16) * scale)
+            high += rows @ (((both >> 3).to(f16) - 16) * scale)
+        out.store((m, n), low * high)
+
+
+@needs_ptxas
+def test_few_warps_decode_the_same_weights():
+    report = two_fields.explain(MATRIX, weft.ArrayType(weft.u8, 2), MATRIX, SUMS, target="sm_80")
+    assert report.count("on 4x2 units") == 2
+    assert " 0 bytes of spills" in report
+
+
+def test_weights_that_several_warps_decode_are_right(quick_device):
+    x, scales = np.sign(integers(M, K)), np.sign(integers(4, N))
+    codes = np.random.default_rng(0).integers(0, 256, (K, N), np.uint8)
+    out = np.empty((M, N), np.float32)
+    two_fields(x.astype(np.float16), codes, scales.astype(np.float16), out, device=quick_device)
+    scale = scales.repeat(64, 0)[:K]
+    low = x @ (np.array([-4, -2, -1, 0, 1, 2, 3, 4])[codes & 7] * scale)
+    assert_array_equal(out, low * (x @ (((codes >> 3) - 16.0) * scale)))

@@ -149,8 +149,7 @@ static void narrowToAlignment(Contiguity &runs, Value root) {
              8 * getKnownAlignment(root) / getElementBits(root.getType()), 1),
          "the array's rows are not known to be more aligned",
          "pad its rows to a multiple of 16 bytes, in length as in pitch, and "
-         "start it at such an "
-         "address");
+         "start it at such an address");
 }
 
 static Contiguity notContiguous(int dim) {

@@ -78,6 +78,22 @@ static DenseSet<Operation *> listFactorOps(KernelOp kernel) {
   return dedicated;
 }
 
+/// The users of `tile`, and the products in its block that take a factor
+/// computed from it.
+static SetVector<Operation *>
+listUsers(Value tile, const DenseSet<Operation *> &factorOps) {
+  SetVector<Operation *> users(llvm::from_range, tile.getUsers());
+  for (size_t next = 0; next < users.size(); ++next) {
+    Operation *op = users[next];
+    if (!factorOps.contains(op) || isa<LoadOp, GatherOp>(op))
+      continue;
+    for (Operation *user : op->getUsers())
+      if (user->getBlock() == tile.getParentBlock())
+        users.insert(user);
+  }
+  return users;
+}
+
 RegisterPressure::RegisterPressure(KernelOp kernel) {
   // Each op's place in a walk, and that of the last op inside it.
   SmallVector<Operation *> order;
@@ -90,12 +106,13 @@ RegisterPressure::RegisterPressure(KernelOp kernel) {
     spans[op].second = order.size() - 1;
   });
 
+  DenseSet<Operation *> factorOps = listFactorOps(kernel);
   SmallVector<int64_t> changes(order.size() + 2);
   auto addLife = [&](Value tile, size_t born) {
     if (!isa<TensorType>(tile.getType()))
       return;
     size_t dies = born + 1;
-    for (Operation *user : tile.getUsers()) {
+    for (Operation *user : listUsers(tile, factorOps)) {
       dies = std::max(dies, spans.at(user).first);
       // A loop needs it again in its next iteration.
       for (Operation *outer = user; outer->getBlock() != tile.getParentBlock();)
@@ -105,7 +122,6 @@ RegisterPressure::RegisterPressure(KernelOp kernel) {
     changes[born + 1] += getTileWords(tile.getType());
     changes[dies] -= getTileWords(tile.getType());
   };
-  DenseSet<Operation *> factorOps = listFactorOps(kernel);
   for (Operation *op : order) {
     if (isa<arith::ConstantOp, BroadcastOp, IotaOp>(op) ||
         factorOps.contains(op))

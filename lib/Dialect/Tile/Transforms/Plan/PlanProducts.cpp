@@ -26,6 +26,11 @@ struct Arrangement {
 };
 } // namespace
 
+static bool isComputed(Value tile) {
+  return !isa_and_present<LoadOp, GatherOp>(
+      Factor(tile).source.getDefiningOp());
+}
+
 /// How one issue would cover a unit's share of `rows` by `columns`.
 static std::array<int64_t, 3>
 getIssueShape(MmaOp mma, const MatrixInstruction *instruction, int64_t rows,
@@ -41,7 +46,8 @@ getIssueShape(MmaOp mma, const MatrixInstruction *instruction, int64_t rows,
   return {instruction->m, n, instruction->k};
 }
 
-/// Wastes the least work on dead slots, and then reads the fewest operands.
+/// Wastes the least work on dead slots, then reads the fewest operands, and
+/// then has the fewest units compute the same part of a left operand.
 static std::optional<Arrangement> arrange(MmaOp mma,
                                           const MatrixInstruction *instruction,
                                           int64_t threads, bool keepsRows) {
@@ -52,10 +58,11 @@ static std::optional<Arrangement> arrange(MmaOp mma,
   int64_t m = mma.getType().getDimSize(0);
   int64_t n = mma.getType().getDimSize(1);
   bool keepRows = instruction && keepsRows;
+  bool computesLeft = instruction && isComputed(mma.getA());
   bool readsShared = instruction && instruction->unit.right == Storage::Shared;
 
   std::optional<Arrangement> best;
-  std::tuple<int64_t, bool, int64_t> bestCost;
+  std::tuple<int64_t, bool, int64_t, int64_t> bestCost;
   for (int64_t down = 1; down <= units; ++down)
     for (int64_t across = 1; down * across <= units; ++across) {
       if (units % (down * across) != 0)
@@ -69,7 +76,8 @@ static std::optional<Arrangement> arrange(MmaOp mma,
         continue;
       // A group's issue reads all of its B, but only 64 rows of A.
       int64_t reads = readsShared ? across : rows + columns;
-      std::tuple cost(rows * columns, keepRows && across > 1, reads);
+      std::tuple cost(rows * columns, keepRows && across > 1, reads,
+                      computesLeft ? across : 0);
       if (!best || cost < bestCost) {
         best = {getIssueShape(mma, instruction, rows, columns), {down, across}};
         bestCost = cost;
@@ -83,11 +91,6 @@ static bool suitsSharedReads(MmaOp mma) {
   Factor right(mma.getB());
   return getElementBytes(mma.getB().getType()) == 2 || !right.read ||
          getContiguity(right.read).dim == (right.isTransposed ? 1 : 0);
-}
-
-static bool isComputed(Value tile) {
-  return !isa_and_present<LoadOp, GatherOp>(
-      Factor(tile).source.getDefiningOp());
 }
 
 /// A warpgroup's issue whose left operand is in registers takes as long for 8
