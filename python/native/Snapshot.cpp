@@ -11,11 +11,22 @@ Snapshot::Snapshot(nb::handle list) {
   }
 }
 
+/// Asks as the garbage collector does. Reading a function's `__code__` or
+/// defaults by name would run every audit hook that a library has installed.
+static bool refersTo(nb::handle function, nb::handle part) {
+  auto traverse = reinterpret_cast<traverseproc>(
+      PyType_GetSlot(Py_TYPE(function.ptr()), Py_tp_traverse));
+  auto isPart = [](PyObject *held, void *part) -> int { return held == part; };
+  return traverse(function.ptr(), isPart, part.ptr()) != 0;
+}
+
 bool Snapshot::Reading::isCurrent() const {
   if (PyDict_Check(source.ptr())) {
     PyObject *found = PyDict_GetItem(source.ptr(), key.ptr());
     return (found ? found : Py_NotImplemented) == value.ptr();
   }
+  if (!key.is_none())
+    return refersTo(source, value);
   nb::object found = nb::steal(PyObject_CallNoArgs(source.ptr()));
   if (!found.is_valid()) {
     PyErr_Clear();

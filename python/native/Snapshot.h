@@ -19,7 +19,8 @@ public:
 
 private:
   struct Reading {
-    /// A dict that is asked for `key`, or else a function of no arguments.
+    /// A dict that is asked for `key`; a function whose attribute `key` is; or,
+    /// if that is `None`, a function of no arguments.
     nb::handle source;
     nb::handle key;
     /// `NotImplemented` for a key that is absent.

@@ -3,6 +3,7 @@
 import functools
 import gc
 import os
+import subprocess
 import sys
 import types
 import weakref
@@ -57,6 +58,9 @@ def helper(t):
 def plain():
     return SCALE
 
+def by_default(first=2.0, *, second=1.0):
+    return first * second
+
 def first_weight(layer):
     return MODEL[f"layer{layer}"][0]
 
@@ -101,6 +105,9 @@ def launch(kernel, device="cpu", **constants):
         ("helper(x[0])", "helper = lambda t: t * 3"),
         ("plain()", "SCALE = 3.0"),
         ("plain()", "plain.__code__ = (lambda: 3.0).__code__"),
+        ("by_default()", "by_default.__defaults__ = (3.0,)"),
+        ("by_default()", "by_default.__kwdefaults__ = {'second': 1.5}"),
+        ("by_default()", "by_default.__kwdefaults__['second'] = 1.5"),
         ("settings.scale", "settings.scale = 3.0"),
         ("config.scale", "config.scale = 3.0"),
         ("config.get()", "Config.scale = 3.0"),
@@ -164,6 +171,21 @@ def test_a_warm_launch_asks_python_nothing(monkeypatch, tmp_path):
     namespace["unrelated"] = 1
     monkeypatch.setattr(weft.Kernel, "_prepare", None)
     assert launch(namespace["kernel"]) == 6
+
+
+def test_a_warm_launch_runs_no_audit_hook(tmp_path):
+    # A hook can't be removed, so it gets a process of its own.
+    script = tmp_path / "audited.py"
+    script.write_text(
+        SOURCE.replace("= {}", "= by_default()")
+        + "import sys, weft\n"
+        + "fill, x, events = weft.kernel(kernel), weft.to_device(np.ones(1), 'cpu'), []\n"
+        + "fill(x)\n"
+        + "sys.addaudithook(lambda event, _: events.append(event))\n"
+        + "fill(x)\n"
+        + "print(events)\n"
+    )
+    assert subprocess.check_output([sys.executable, script], text=True) == "[]\n"
 
 
 def test_the_insides_of_other_packages_are_not_watched():

@@ -42,7 +42,10 @@ _MARSHAL_VERSION = 2
 
 
 class Reading(NamedTuple):
-    """`value` is `source[key]` for a dict, or `NotImplemented` if absent; otherwise `source()`."""
+    """`value` is `source[key]` for a dict, or `NotImplemented` if absent.
+
+    For a function it is the attribute `key`, or `source()` if that is `None`.
+    """
 
     source: dict[Any, Any] | Callable[[], object]
     key: object
@@ -259,10 +262,9 @@ class _Walk:
         if _is_library(function.__globals__.get("__name__"), self._package):
             return
         # A notebook's autoreload replaces the code of a function.
-        self._call(getattr, function, "__code__")
-        for defaults in ("__defaults__", "__kwdefaults__"):
-            if getattr(function, defaults):
-                self._call(getattr, function, defaults)
+        for name in ("__code__", "__defaults__", "__kwdefaults__"):
+            if part := getattr(function, name):
+                self._note(Reading(function, name, part))
         names = _find_names(function.__code__)
         self._visit_variables(function, names)
         self._visit_imports(function, names)
