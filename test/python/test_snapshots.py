@@ -15,6 +15,7 @@ import weft
 
 SOURCE = """
 import importlib
+import threading
 import types
 import numpy as np
 
@@ -57,6 +58,16 @@ def helper(t):
 
 def plain():
     return SCALE
+
+class Tripled:
+    scale = 3.0
+    def get(self):
+        return 3.0
+
+plain.scale = 2.0
+Slotted.bias = THREE = 3.0
+local = threading.local()
+local.scale = 2.0
 
 def by_default(first=2.0, *, second=1.0):
     return first * second
@@ -111,6 +122,12 @@ def launch(kernel, device="cpu", **constants):
         ("settings.scale", "settings.scale = 3.0"),
         ("config.scale", "config.scale = 3.0"),
         ("config.get()", "Config.scale = 3.0"),
+        ("config.scale", "config.__dict__ = {'scale': 3.0}"),
+        ("config.get()", "config.__class__ = Tripled"),
+        ("derived.get()", "Derived.__bases__ = (Tripled,)"),
+        ("plain.scale", "plain.scale = 3.0"),
+        ("getattr(plain, 'gain', 2.0)", "plain.gain = 3.0"),
+        ("local.scale", "local.scale = 3.0"),
         ("Derived.scale", "Derived.scale = 3.0"),
         ("derived.get()", "Derived.get = lambda self: 3.0"),
         ("getattr(settings, NAME)", "settings.scale = 3.0"),
@@ -122,6 +139,14 @@ def launch(kernel, device="cpu", **constants):
         ("imported()", "settings.scale = 3.0"),
         ("imported_by_name()", "settings.scale = 3.0"),
         ("OPTIONS['scale']", "OPTIONS['scale'] = 3.0"),
+        (
+            "OPTIONS.get('gain', 2.0) + OPTIONS.get('gain', 0) / 2",
+            "OPTIONS['gain'] = OPTIONS.pop('scale')",
+        ),
+        (
+            "getattr(Slotted, 'gain', 2.0) + 0 * getattr(Slotted, 'bias', 0)",
+            "del Slotted.bias; Slotted.gain = THREE",
+        ),
         ("sum(TAPS)", "TAPS.append(1.0)"),
         ("sum(TAPS)", "TAPS[1] = 2.0"),
         ("weft.full(2, TABLE, weft.f32).sum()", "TABLE[0] = 2"),

@@ -14,6 +14,7 @@ import marshal
 import operator
 import os
 import sys
+import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from types import CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType
@@ -97,13 +98,17 @@ def _find_uses(steps: Sequence[tuple[str, Any]]) -> Iterator[tuple[str, tuple[_S
         yield name, tuple(path)
 
 
+def _has_vars(thing: object) -> bool:
+    return bool(type(thing).__dictoffset__) or isinstance(thing, threading.local)
+
+
 def _follow(thing: object, path: Sequence[_Step]) -> object:
     """What a use of a variable gets, or else an object that holds it. Runs none of its code."""
     for is_attribute, key in path:
         is_array = type(thing) is np.ndarray or is_torch_tensor(thing)
         if is_attribute and is_array and key in _ARRAY_PROPERTIES:
             return None
-        if is_attribute and not hasattr(type(thing), key) and type(thing).__dictoffset__:
+        if is_attribute and not hasattr(type(thing), key) and _has_vars(thing):
             held: Any = vars(thing)
         elif not is_attribute and type(thing) in (dict, list, tuple):
             held = thing
@@ -169,9 +174,9 @@ def _is_library(module: object, own_package: str = "") -> bool:
     return package != own_package and not _INSTALL_FOLDERS.isdisjoint(file.split(os.sep))
 
 
-def is_watched(function: FunctionType) -> bool:
+def is_watched(function: FunctionType, own_package: str = "") -> bool:
     """Whether a snapshot has all that tells `function` from others of the same code."""
-    return not _is_library(function.__globals__.get("__name__"))
+    return not _is_library(function.__globals__.get("__name__"), own_package)
 
 
 def _drop_special(names: Iterable[object]) -> list[str]:
@@ -186,7 +191,7 @@ def _list_attributes(owner: object) -> list[str]:
         for name, member in vars(kind).items()
         if isinstance(member, MemberDescriptorType)
     ]
-    return _drop_special([*(vars(owner) if type(owner).__dictoffset__ else ()), *slots])
+    return _drop_special([*(vars(owner) if _has_vars(owner) else ()), *slots])
 
 
 class _Walk:
@@ -203,8 +208,11 @@ class _Walk:
         # Whether some function computes a name, so that any attribute may be read.
         self._reads_all = False
 
-    def run(self, roots: Iterable[object]) -> None:
-        self._pending += roots
+    def run(self, kernel: FunctionType, constants: Iterable[object]) -> None:
+        # Its attributes count only if some name leads back to it.
+        if is_watched(kernel, self._package):
+            self._visit_function(kernel)
+        self._pending += constants
         while self._pending:
             if id(thing := self._pending.popleft()) not in self._seen:
                 self._seen[id(thing)] = len(self._seen), thing
@@ -229,7 +237,9 @@ class _Walk:
 
     def _visit(self, thing: object) -> None:
         if isinstance(thing, FunctionType):
-            self._visit_function(thing)
+            if is_watched(thing, self._package):
+                self._visit_function(thing)
+                self._visit_function_attributes(thing)
         elif isinstance(thing, MethodType):
             self._pending += (thing.__func__, thing.__self__)
         elif isinstance(thing, functools.partial):
@@ -251,7 +261,7 @@ class _Walk:
         elif isinstance(thing, type):
             if not _is_library(thing.__module__, self._package):
                 self._add_owner(thing)
-                self._pending += thing.__bases__
+                self._call(getattr, thing, "__mro__")
         elif not isinstance(thing, _ATOMS):
             self._visit_contents(thing)
             self._pending.append(type(thing))
@@ -259,8 +269,6 @@ class _Walk:
                 self._add_owner(thing)
 
     def _visit_function(self, function: FunctionType) -> None:
-        if _is_library(function.__globals__.get("__name__"), self._package):
-            return
         # A notebook's autoreload replaces the code of a function.
         for name in ("__code__", "__defaults__", "__kwdefaults__"):
             if part := getattr(function, name):
@@ -279,6 +287,12 @@ class _Walk:
         self._reads_all |= is_first
         for owner in self._owners:
             self._read_attributes(owner, [*new, *(_list_attributes(owner) if is_first else ())])
+
+    def _visit_function_attributes(self, function: FunctionType) -> None:
+        if vars(function):
+            self._add_owner(function)
+        else:
+            self._call(lambda: len(vars(function)))
 
     def _visit_imports(self, function: FunctionType, names: _Names) -> None:
         for name in names.imports:
@@ -320,14 +334,20 @@ class _Walk:
     def _add_owner(self, owner: object) -> None:
         self._owners.append(owner)
         # A new attribute may hide an inherited one, or replace the default of a `getattr`.
-        if type(owner).__dictoffset__:
-            self._call(len, vars(owner))
+        if _has_vars(owner):
+            held = vars(owner)
+            self._call(len, held)
+            # An instance may get another `__dict__`, and a thread-local one has many.
+            if not isinstance(owner, type | ModuleType):
+                self._call(lambda: vars(owner) is held)
+        if type(owner).__module__ != "builtins":
+            self._call(type, owner)
         names = _list_attributes(owner) if self._reads_all else []
         self._read_attributes(owner, [*self._attributes, *names])
 
     def _read_attributes(self, owner: object, names: Sequence[str]) -> None:
         """Runs none of the owner's code."""
-        held = vars(owner) if type(owner).__dictoffset__ else {}
+        held = vars(owner) if _has_vars(owner) else {}
         for name in names:
             if isinstance(owner, type):
                 if name in held:
@@ -335,7 +355,7 @@ class _Walk:
             elif isinstance(getattr(type(owner), name, None), MemberDescriptorType):
                 with contextlib.suppress(AttributeError):
                     self._call(getattr, owner, name)
-            elif name in held or (hasattr(type(owner), name) and type(owner).__dictoffset__):
+            elif name in held or (hasattr(type(owner), name) and _has_vars(owner)):
                 # An instance may come to hide an attribute of its class.
                 self._look_up(held, name)
 
@@ -372,10 +392,10 @@ def _read_environment(name: str) -> bytes | None:
 def take_snapshot(kernel: FunctionType, *constants: object) -> list[Reading]:
     package = _package_of(kernel.__globals__.get("__name__"))
     walk = _Walk(package)
-    walk.run([kernel, *constants])
+    walk.run(kernel, constants)
     if walk.large_arrays:
         narrow = _NarrowWalk(package)
-        narrow.run([kernel, *constants])
+        narrow.run(kernel, constants)
         sources = map(_watch_elements, narrow.large_arrays)
         walk.readings += [Reading(source, None, source()) for source in sources]
     return walk.readings
@@ -394,6 +414,9 @@ def have_same_values(first: Sequence[Reading], second: Sequence[Reading]) -> boo
             return bool(a == b)
         return a is b or (type(a) is type(b) is float and a.hex() == b.hex())
 
-    return len(first) == len(second) and all(
-        are_same(a.value, b.value) for a, b in zip(first, second, strict=True)
-    )
+    def describe(reading: Reading) -> tuple[object, ...]:
+        """A value may have moved to another name."""
+        arguments = getattr(reading.source, "args", ())
+        return reading.value, reading.key, *(name for name in arguments if type(name) is str)
+
+    return are_same(tuple(map(describe, first)), tuple(map(describe, second)))
