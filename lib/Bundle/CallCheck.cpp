@@ -15,9 +15,8 @@ constexpr unsigned kPackedAlignment = 16;
 
 class CallChecker {
 public:
-  CallChecker(const Signature &signature,
-              std::span<const CallArgument> arguments, int64_t smCount)
-      : signature(signature), arguments(arguments), smCount(smCount) {}
+  CallChecker(const Signature &signature, const ExprInputs &call)
+      : signature(signature), arguments(call.arguments), call(call) {}
 
   Status check() const {
     if (arguments.size() != signature.arguments.size())
@@ -146,7 +145,7 @@ private:
     if (signature.requirements.empty())
       return {};
     // A model has thousands, and most of its calls are like the one before.
-    ExprInputs inputs = withForm({arguments, smCount});
+    ExprInputs inputs = call.form != 0 ? call : withForm(call);
     std::atomic_ref lastAccepted(signature.lastAcceptedForm);
     if (lastAccepted.load(std::memory_order_relaxed) == inputs.form)
       return {};
@@ -218,7 +217,7 @@ private:
 
   const Signature &signature;
   std::span<const CallArgument> arguments;
-  int64_t smCount;
+  const ExprInputs &call;
 };
 
 template <typename Range, typename GetName>
@@ -233,8 +232,12 @@ std::string joinNames(const Range &range, GetName getName) {
 } // namespace
 
 Status checkCall(const Signature &signature,
-                 std::span<const CallArgument> arguments, int64_t smCount) {
-  return CallChecker(signature, arguments, smCount).check();
+                 std::span<const CallArgument> arguments) {
+  return CallChecker(signature, {arguments}).check();
+}
+
+Status checkCallOnDevice(const Signature &signature, const ExprInputs &inputs) {
+  return CallChecker(signature, inputs).check();
 }
 
 Result<unsigned> selectVariant(const Kernel &kernel, const ExprInputs &inputs) {

@@ -12,7 +12,9 @@ namespace weft {
 /// `arguments`, the signature's requirements, and that nothing written overlaps
 /// anything. On success every array has a span.
 Status checkCall(const Signature &signature,
-                 std::span<const CallArgument> arguments, int64_t smCount = 1);
+                 std::span<const CallArgument> arguments);
+/// The same for a call on a device, whose size the requirements may read.
+Status checkCallOnDevice(const Signature &signature, const ExprInputs &inputs);
 
 /// The index of the first variant whose guard holds for a checked call. A guard
 /// that overflows doesn't hold.

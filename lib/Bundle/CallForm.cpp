@@ -20,9 +20,14 @@ struct RecentForms {
 } // namespace
 
 static void describe(const ExprInputs &inputs, std::vector<uint64_t> &words) {
-  words.clear();
-  auto add = [&](auto... values) {
-    (words.push_back(static_cast<uint64_t>(values)), ...);
+  size_t count = 3;
+  for (const CallArgument &argument : inputs.arguments) {
+    const auto *array = std::get_if<Array>(&argument);
+    count += 3 + (array ? 2 * array->rank : 0);
+  }
+  words.resize(count);
+  auto add = [next = words.begin()](auto... values) mutable {
+    ((*next++ = static_cast<uint64_t>(values)), ...);
   };
   add(inputs.smCount, inputs.bindingAlignment, inputs.maxBindingBytes);
   for (const CallArgument &argument : inputs.arguments) {

@@ -185,15 +185,13 @@ Result<unsigned> Queue::launch(Program &program, unsigned kernel,
   if (program.device != device)
     return makeCallError(source.signature,
                          "it was loaded on another device than the queue's");
-  if (Status status =
-          checkCall(source.signature, arguments, device->getInfo().smCount);
-      !status)
+  ExprInputs inputs = device->getInfo().getInputs(arguments);
+  if (Status status = checkCallOnDevice(source.signature, inputs); !status)
     return status.error();
   if (Status status = checkResidence(*device, source.signature, arguments);
       !status)
     return status.error();
 
-  ExprInputs inputs = device->getInfo().getInputs(arguments);
   Result<unsigned> variant = selectVariant(source, inputs);
   if (!variant)
     return variant;

@@ -126,6 +126,8 @@ Executable::predictProgram(std::span<const CallArgument> arguments) {
   if (!lastPlacements.empty() &&
       !std::ranges::equal(arguments, lastPlacements, {}, getPlacement))
     return nullptr;
+  if (lastVariant == 0)
+    return lastProgram;
   ExprInputs inputs = device->gpu->getInfo().getInputs(arguments);
   for (unsigned variant = 0; variant < lastVariant; ++variant)
     if (kernel.variants[variant].guard.evaluate(inputs) != 0)

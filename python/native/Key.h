@@ -5,25 +5,17 @@
 
 #include "Bindings.h"
 
-#include <algorithm>
-#include <array>
+#include "llvm/ADT/SmallString.h"
 
 namespace weft::python {
 
 /// Equal keys mean equal argument types, places and compile-time values.
 class Key {
 public:
-  Key() { bytes.reserve(256); }
-
   template <typename... Parts>
   void add(char tag, Parts... parts) {
-    // Each append is a call into the library, so there is only one.
-    std::array<char, (1 + ... + sizeof(Parts))> packed = {tag};
-    [[maybe_unused]] char *next = packed.data() + 1;
-    ((next = std::copy_n(reinterpret_cast<const char *>(&parts), sizeof(Parts),
-                         next)),
-     ...);
-    bytes.append(packed.data(), packed.size());
+    bytes.push_back(tag);
+    (append(reinterpret_cast<const char *>(&parts), sizeof(Parts)), ...);
   }
 
   /// Numbers, NumPy's too, strings and tuples count by value, and the rest by
@@ -31,6 +23,8 @@ public:
   void addValue(nb::handle value, int depth = 0) {
     constexpr int kMaxDepth = 16;
     PyObject *object = value.ptr();
+    if (object == Py_None)
+      return add('n');
     if (int64_t integer = 0;
         PyLong_CheckExact(object) && nb::try_cast(value, integer))
       return add('i', integer);
@@ -42,7 +36,7 @@ public:
       if (!text)
         throw nb::python_error();
       add('s', size);
-      bytes.append(text, size);
+      append(text, size);
       return;
     }
     if (PyObject_CheckBuffer(object) != 0 && addBuffer(object))
@@ -57,10 +51,14 @@ public:
       addValue(item, depth + 1);
   }
 
-  std::string bytes;
+  llvm::SmallString<256> bytes;
   bool hasFunction = false;
 
 private:
+  void append(const char *data, size_t size) {
+    bytes.append(data, data + size);
+  }
+
   bool addBuffer(PyObject *object) {
     Py_buffer buffer;
     if (PyObject_GetBuffer(object, &buffer, PyBUF_SIMPLE) != 0) {
@@ -68,7 +66,7 @@ private:
       return false;
     }
     add('b', Py_TYPE(object), buffer.len);
-    bytes.append(static_cast<const char *>(buffer.buf), buffer.len);
+    append(static_cast<const char *>(buffer.buf), buffer.len);
     PyBuffer_Release(&buffer);
     return true;
   }

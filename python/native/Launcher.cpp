@@ -13,15 +13,19 @@
 #include "Snapshot.h"
 #include "Torch.h"
 
+#include "llvm/ADT/StringMap.h"
+
 #include <nanobind/stl/vector.h>
 
 #include <algorithm>
 #include <deque>
-#include <memory_resource>
-#include <unordered_map>
 
 namespace weft::python {
 namespace {
+
+/// A usual call's arguments fit on the stack.
+constexpr unsigned kUsualArguments = 16;
+using Values = llvm::SmallVector<nb::object, kUsualArguments>;
 
 class Launcher {
 public:
@@ -64,23 +68,21 @@ private:
   }
 
   /// A value for each name.
-  std::vector<nb::object> bind(const nb::args &args,
-                               const nb::dict &kwargs) const;
+  Values bind(const nb::args &args, const nb::dict &kwargs) const;
   /// If this thread records a call, adds a launch that has no arguments yet.
   static void noteLaunch(const Entry &entry) {
     if (auto *launches = getRecordedLaunches())
       launches->push_back({entry.executable, entry.snapshot, entry.keepAlive});
   }
-  Executable &find(nb::handle self, const Key &key,
-                   const std::vector<nb::object> &values);
+  Executable &find(nb::handle self, const Key &key, const Values &values);
 
   std::string kernel;
   size_t runTimeCount;
   /// Both end with `device`.
   std::vector<std::string> names;
-  std::vector<nb::object> initialValues;
+  Values initialValues;
   ArgumentSet watched;
-  std::unordered_map<std::string, Entry> entries;
+  llvm::StringMap<Entry> entries;
   /// The latest keys that have a function, oldest first.
   std::deque<std::string> functionKeys;
   /// Devices are opened anew in a forked child, and once one is lost.
@@ -89,19 +91,20 @@ private:
 
 } // namespace
 
-std::vector<nb::object> Launcher::bind(const nb::args &args,
-                                       const nb::dict &kwargs) const {
+Values Launcher::bind(const nb::args &args, const nb::dict &kwargs) const {
   size_t given = args.size();
   if (given > runTimeCount)
     refuse("expected at most ", runTimeCount, " positional arguments, but got ",
            given);
-  std::vector<nb::object> values = initialValues;
+  Values values = initialValues;
   for (size_t index = 0; index < given; ++index)
     values[index] = args[index];
   for (auto [keyword, value] : kwargs) {
-    const char *name = PyUnicode_AsUTF8AndSize(keyword.ptr(), nullptr);
-    if (!name)
+    Py_ssize_t size = 0;
+    const char *text = PyUnicode_AsUTF8AndSize(keyword.ptr(), &size);
+    if (!text)
       throw nb::python_error();
+    std::string_view name(text, size);
     size_t index = std::ranges::find(names, name) - names.begin();
     if (index == names.size())
       refuse("it has no parameter '", name, "'");
@@ -116,7 +119,7 @@ std::vector<nb::object> Launcher::bind(const nb::args &args,
 }
 
 Executable &Launcher::find(nb::handle self, const Key &key,
-                           const std::vector<nb::object> &values) {
+                           const Values &values) {
   if (reopenings != getForkCount() + getLossCount()) {
     reopenings = getForkCount() + getLossCount();
     entries.clear();
@@ -136,13 +139,17 @@ Executable &Launcher::find(nb::handle self, const Key &key,
   constexpr size_t kMaxEntries = 4096;
   decltype(entries) dropped;
   if (entries.size() >= kMaxEntries)
-    dropped.swap(entries);
+    std::swap(dropped, entries);
   // A function that is made for each call keeps alive what it captures.
   constexpr size_t kMaxFunctionEntries = 32;
   if (key.hasFunction && !entries.contains(key.bytes)) {
-    functionKeys.push_back(key.bytes);
+    functionKeys.emplace_back(key.bytes);
     if (functionKeys.size() > kMaxFunctionEntries) {
-      dropped.insert(entries.extract(functionKeys.front()));
+      if (auto oldest = entries.find(functionKeys.front());
+          oldest != entries.end()) {
+        dropped[oldest->first()] = std::move(oldest->second);
+        entries.erase(oldest);
+      }
       functionKeys.pop_front();
     }
   }
@@ -157,15 +164,15 @@ Executable &Launcher::find(nb::handle self, const Key &key,
 int Launcher::traverse(PyObject *self, visitproc visit, void *arg) {
   Py_VISIT(Py_TYPE(self));
   if (nb::inst_ready(self))
-    for (const auto &[key, entry] : nb::inst_ptr<Launcher>(self)->entries)
-      Py_VISIT(entry.keepAlive.ptr());
+    for (const auto &entry : nb::inst_ptr<Launcher>(self)->entries)
+      Py_VISIT(entry.second.keepAlive.ptr());
   return 0;
 }
 
 int Launcher::clear(PyObject *self) {
   decltype(entries) dropped;
   if (nb::inst_ready(self))
-    dropped.swap(nb::inst_ptr<Launcher>(self)->entries);
+    std::swap(dropped, nb::inst_ptr<Launcher>(self)->entries);
   return 0;
 }
 
@@ -191,15 +198,11 @@ static void viewFlagsAsBytes(const Signature &signature,
 
 void Launcher::call(nb::handle self, const nb::args &args,
                     const nb::dict &kwargs) {
-  std::vector<nb::object> values = bind(args, kwargs);
+  Values values = bind(args, kwargs);
   Key key;
-  // A usual call's arguments fit on the stack.
-  std::array<std::byte, 12 * sizeof(CallArgument)> room;
-  std::pmr::monotonic_buffer_resource memory(room.data(), room.size());
-  std::pmr::vector<CallArgument> arguments(&memory);
-  arguments.reserve(runTimeCount);
+  llvm::SmallVector<CallArgument, kUsualArguments> arguments;
   // Their types are known once the executable is.
-  std::pmr::vector<std::pair<unsigned, nb::handle>> numbers(&memory);
+  llvm::SmallVector<std::pair<unsigned, nb::handle>, kUsualArguments> numbers;
   HostCopies copies;
   CallPlaces places;
   for (size_t index = 0; index < runTimeCount; ++index) {

@@ -71,7 +71,7 @@ LinkedPrograms::select(std::span<const CallArgument> arguments) {
     return *known->second;
 
   ExprInputs inputs = device.gpu->getInfo().getInputs(arguments);
-  check(checkCall(getSignature(), arguments, inputs.smCount));
+  check(checkCallOnDevice(getSignature(), inputs));
   Parts parts(names.size());
   linker.forEachStep(inputs, [&](size_t step, auto own) {
     parts[step] = &getKernel(step).selectForChecked(own);

@@ -5,7 +5,7 @@
 #include "Lifetime.h"
 #include "Torch.h"
 
-#include <unordered_map>
+#include "llvm/ADT/StringMap.h"
 
 namespace weft::python {
 namespace {
@@ -79,7 +79,7 @@ private:
                                        nb::handle result) const;
 
   nb::object function, expand, isPlain, bindAllocator;
-  std::unordered_map<std::string, std::shared_ptr<const Plan>> plans;
+  llvm::StringMap<std::shared_ptr<const Plan>> plans;
   /// Devices are opened anew in a forked child, and once one is lost.
   unsigned reopenings = getForkCount() + getLossCount();
 };
@@ -280,7 +280,7 @@ nb::object Replays::run(const nb::tuple &args, const nb::dict &kwargs) {
       }))
     return replay(*plan, reader);
 
-  std::string key = reader.key.bytes;
+  std::string key(reader.key.bytes);
   Recording recorded;
   nb::object result;
   {

@@ -22,7 +22,9 @@ static bool refersTo(nb::handle function, nb::handle part) {
 
 bool Snapshot::Reading::isCurrent() const {
   if (PyDict_Check(source.ptr())) {
-    PyObject *found = PyDict_GetItem(source.ptr(), key.ptr());
+    PyObject *found = PyDict_GetItemWithError(source.ptr(), key.ptr());
+    if (!found)
+      PyErr_Clear();
     return (found ? found : Py_NotImplemented) == value.ptr();
   }
   if (!key.is_none())
