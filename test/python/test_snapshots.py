@@ -14,6 +14,7 @@ import pytest
 import weft
 
 SOURCE = """
+import functools
 import importlib
 import threading
 import types
@@ -69,6 +70,12 @@ Slotted.bias = THREE = 3.0
 local = threading.local()
 local.scale = 2.0
 
+dispatched = functools.singledispatch(lambda number: SCALE)
+quiet = np.errstate(all="ignore")(lambda: SCALE)
+vectorized = np.vectorize(lambda number: SCALE)
+cached = functools.cache(lambda: SCALE)
+FROZEN = types.MappingProxyType(OPTIONS)
+
 def by_default(first=2.0, *, second=1.0):
     return first * second
 
@@ -116,6 +123,12 @@ def launch(kernel, device="cpu", **constants):
         ("helper(x[0])", "helper = lambda t: t * 3"),
         ("plain()", "SCALE = 3.0"),
         ("plain()", "plain.__code__ = (lambda: 3.0).__code__"),
+        ("dispatched(1)", "SCALE = 3.0"),
+        ("dispatched(1)", "dispatched.register(int, lambda number: 3.0)"),
+        ("quiet()", "SCALE = 3.0"),
+        ("float(vectorized(1))", "SCALE = 3.0"),
+        ("cached()", "SCALE = 3.0; cached.cache_clear()"),
+        ("FROZEN['scale']", "OPTIONS['scale'] = 3.0"),
         ("by_default()", "by_default.__defaults__ = (3.0,)"),
         ("by_default()", "by_default.__kwdefaults__ = {'second': 1.5}"),
         ("by_default()", "by_default.__kwdefaults__['second'] = 1.5"),
@@ -172,6 +185,15 @@ def test_a_large_array_whose_elements_are_not_read_is_not_compared(expression, t
     readings = weft._launching.snapshot.take_snapshot(kernel._function)
     assert launch(kernel) == 2
     assert not [r for r in readings if isinstance(r.value, bytes) and len(r.value) > 2**16]
+
+
+def test_a_cached_helper_changes_when_its_cache_is_cleared(tmp_path):
+    namespace = load("cached()", tmp_path)
+    assert launch(namespace["kernel"]) == 2
+    namespace["SCALE"] = 3.0
+    assert launch(namespace["kernel"]) == 2
+    namespace["cached"].cache_clear()
+    assert launch(namespace["kernel"]) == 3
 
 
 def test_a_captured_variable_may_change(device):

@@ -6,7 +6,6 @@ also covers the helpers that simply run. The launcher repeats the readings befor
 
 import collections
 import contextlib
-import dis
 import functools
 import importlib.util
 import itertools
@@ -15,14 +14,20 @@ import operator
 import os
 import sys
 import threading
-import weakref
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from types import CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType
+from collections.abc import Callable, Iterable, Sequence
+from types import (
+    FunctionType,
+    MappingProxyType,
+    MemberDescriptorType,
+    MethodType,
+    ModuleType,
+)
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._arrays.interop import is_torch_tensor
+from .mentions import Names, Step, find_names
 
 # The state of these, and of installed packages other than the kernel's, is taken to be fixed.
 _LIBRARIES = {"weft", *sys.stdlib_module_names}
@@ -32,12 +37,6 @@ _ATOMS = (bool, int, float, str, bytes, type(None), np.generic)
 # it would slow each launch, so a second walk finds out whether its elements can be read.
 _MAX_TABLE_BYTES = 2**16
 _ARRAY_PROPERTIES = {"shape", "ndim", "size", "dtype", "itemsize", "nbytes"}
-_VARIABLE_LOADS = ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_DEREF")
-# These can read an attribute whose name is computed.
-_GETTERS = ("getattr", "hasattr")
-_LOOKUPS = {"vars", "__dict__", "attrgetter", "methodcaller"}
-# These can find a module that a string names.
-_IMPORTERS = {"import_module", "__import__", "modules"}
 # The last version of `marshal` whose bytes don't depend on reference counts.
 _MARSHAL_VERSION = 2
 
@@ -53,56 +52,11 @@ class Reading(NamedTuple):
     value: object
 
 
-class _Step(NamedTuple):
-    """`.key` or `[key]`."""
-
-    is_attribute: bool
-    key: Any
-
-
-class _Names(NamedTuple):
-    globals: tuple[str, ...]
-    attributes: tuple[str, ...]
-    # Each use of a global or captured variable, with the constant steps after it.
-    uses: tuple[tuple[str, tuple[_Step, ...]], ...]
-    # The modules that it may import; a relative name starts with dots.
-    imports: tuple[str, ...]
-    computes_attributes: bool
-
-
-_names: weakref.WeakKeyDictionary[CodeType, _Names] = weakref.WeakKeyDictionary()
-
-
-def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
-    yield from dis.get_instructions(code)
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _instructions(constant)
-
-
-def _find_uses(steps: Sequence[tuple[str, Any]]) -> Iterator[tuple[str, tuple[_Step, ...]]]:
-    for start, (op, name) in enumerate(steps):
-        if op not in _VARIABLE_LOADS:
-            continue
-        path, place = [], start + 1
-        while place + 1 < len(steps):
-            op, key = steps[place]
-            if op == "LOAD_ATTR":
-                path.append(_Step(True, key))
-                place += 1
-            elif op == "LOAD_CONST" and steps[place + 1][0] == "BINARY_SUBSCR":
-                path.append(_Step(False, key))
-                place += 2
-            else:
-                break
-        yield name, tuple(path)
-
-
 def _has_vars(thing: object) -> bool:
     return bool(type(thing).__dictoffset__) or isinstance(thing, threading.local)
 
 
-def _follow(thing: object, path: Sequence[_Step]) -> object:
+def _follow(thing: object, path: Sequence[Step]) -> object:
     """What a use of a variable gets, or else an object that holds it. Runs none of its code."""
     for is_attribute, key in path:
         is_array = type(thing) is np.ndarray or is_torch_tensor(thing)
@@ -119,48 +73,6 @@ def _follow(thing: object, path: Sequence[_Step]) -> object:
         except (LookupError, TypeError):
             break
     return thing
-
-
-def _spells_attribute(steps: Sequence[tuple[str, Any]]) -> bool:
-    """Whether the steps after a `getattr` load a variable, a literal, and at most a default."""
-    rest = itertools.dropwhile(lambda step: step[0] == "LOAD_ATTR", steps[1:])
-    match [op for op, _ in itertools.islice(rest, 3)]:
-        case ["LOAD_CONST", "PRECALL" | "CALL", *_]:
-            return True
-        case ["LOAD_CONST", default, "PRECALL" | "CALL"]:
-            return default.startswith("LOAD")
-    return False
-
-
-def _find_names(code: CodeType) -> _Names:
-    if code not in _names:
-        instructions = (step for step in _instructions(code) if step.opname != "EXTENDED_ARG")
-        steps = [(step.opname, step.argval) for step in instructions]
-        variables = [name for op, name in steps if op in ("LOAD_GLOBAL", "LOAD_NAME")]
-        # A string may be meant for `getattr`.
-        others = (name for op, name in steps if op != "LOAD_GLOBAL" and "FAST" not in op)
-        attributes = [name for name in others if isinstance(name, str)]
-        # An import's level is loaded two steps before it.
-        imports = [
-            "." * steps[at - 2][1] + name
-            for at, (op, name) in enumerate(steps)
-            if op == "IMPORT_NAME"
-        ]
-        mentioned = {*variables, *attributes}
-        if mentioned & _IMPORTERS:
-            imports += attributes
-        is_computed = any(
-            op == "LOAD_GLOBAL" and name in _GETTERS and not _spells_attribute(steps[at + 1 :])
-            for at, (op, name) in enumerate(steps)
-        )
-        _names[code] = _Names(
-            tuple(dict.fromkeys(variables)),
-            tuple(dict.fromkeys(attributes)),
-            tuple(_find_uses(steps)),
-            tuple(dict.fromkeys(imports)),
-            is_computed or bool(mentioned & _LOOKUPS),
-        )
-    return _names[code]
 
 
 def _package_of(module: object) -> str:
@@ -240,6 +152,8 @@ class _Walk:
             if is_watched(thing, self._package):
                 self._visit_function(thing)
                 self._visit_function_attributes(thing)
+            else:
+                self._visit_wrapper(thing)
         elif isinstance(thing, MethodType):
             self._pending += (thing.__func__, thing.__self__)
         elif isinstance(thing, functools.partial):
@@ -273,7 +187,7 @@ class _Walk:
         for name in ("__code__", "__defaults__", "__kwdefaults__"):
             if part := getattr(function, name):
                 self._note(Reading(function, name, part))
-        names = _find_names(function.__code__)
+        names = find_names(function.__code__)
         self._visit_variables(function, names)
         self._visit_imports(function, names)
         if "globals" in names.globals:
@@ -294,7 +208,16 @@ class _Walk:
         else:
             self._call(lambda: len(vars(function)))
 
-    def _visit_imports(self, function: FunctionType, names: _Names) -> None:
+    def _visit_wrapper(self, function: FunctionType) -> None:
+        """A library's decorator may hold the user's functions."""
+        if "__wrapped__" in vars(function):
+            self._pending += vars(function).values()
+        for cell in function.__closure__ or ():
+            with contextlib.suppress(ValueError):
+                if isinstance(cell.cell_contents, FunctionType):
+                    self._pending.append(cell.cell_contents)
+
+    def _visit_imports(self, function: FunctionType, names: Names) -> None:
         for name in names.imports:
             with contextlib.suppress(ImportError):
                 whole = importlib.util.resolve_name(name, function.__globals__.get("__package__"))
@@ -305,7 +228,7 @@ class _Walk:
         for name in _drop_special(namespace):
             self._look_up(namespace, name)
 
-    def _visit_variables(self, function: FunctionType, names: _Names) -> None:
+    def _visit_variables(self, function: FunctionType, names: Names) -> None:
         for cell in function.__closure__ or ():
             with contextlib.suppress(ValueError):
                 self._call(getattr, cell, "cell_contents")
@@ -319,6 +242,14 @@ class _Walk:
             self._call(len, thing)
             for key in list(thing):
                 self._look_up(thing, key)
+        elif isinstance(thing, MappingProxyType):
+            self._call(len, thing)
+            for key in list(thing):
+                self._call(thing.get, key)
+        elif isinstance(thing, functools._lru_cache_wrapper):
+            # The function runs again once its cache is cleared.
+            if not _is_library(getattr(thing, "__module__", ""), self._package):
+                self._call(lambda: thing.cache_info().currsize)
         elif isinstance(thing, list | set | bytearray | collections.deque):
             try:
                 self._call(marshal.dumps, thing, _MARSHAL_VERSION)
@@ -333,6 +264,7 @@ class _Walk:
 
     def _add_owner(self, owner: object) -> None:
         self._owners.append(owner)
+        names = _list_attributes(owner) if self._reads_all else []
         # A new attribute may hide an inherited one, or replace the default of a `getattr`.
         if _has_vars(owner):
             held = vars(owner)
@@ -340,9 +272,11 @@ class _Walk:
             # An instance may get another `__dict__`, and a thread-local one has many.
             if not isinstance(owner, type | ModuleType):
                 self._call(lambda: vars(owner) is held)
+                # A library's code isn't walked, and may call the functions that its object holds.
+                if _is_library(type(owner).__module__, self._package):
+                    names += (name for name in held if isinstance(held[name], FunctionType))
         if type(owner).__module__ != "builtins":
             self._call(type, owner)
-        names = _list_attributes(owner) if self._reads_all else []
         self._read_attributes(owner, [*self._attributes, *names])
 
     def _read_attributes(self, owner: object, names: Sequence[str]) -> None:
@@ -363,7 +297,7 @@ class _Walk:
 class _NarrowWalk(_Walk):
     """Of a variable it visits only what is used: `a["eps"]` and `w.shape` lead to no array."""
 
-    def _visit_variables(self, function: FunctionType, names: _Names) -> None:
+    def _visit_variables(self, function: FunctionType, names: Names) -> None:
         captured = {}
         for name, cell in zip(
             function.__code__.co_freevars, function.__closure__ or (), strict=True
