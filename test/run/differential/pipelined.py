@@ -12,7 +12,7 @@ from .operands import (
     repeated,
     widened,
 )
-from .tiling import Axis, TiledBuilder, count_read_bytes
+from .tiling import Axis, TiledBuilder, count_read_bytes, has_copied_read
 from .walks import by_elements, by_trips, draw_condition, walk_along
 
 KERNELS = {}
@@ -324,7 +324,8 @@ def draw_pins(b):
         loops = [s for s in b.scopes[0][0] if s.parts[0].startswith("scf.for")]
         room = STAGES_BYTES // b.pins.get("resident_blocks", 1)
         most = max(room // count_read_bytes(loops), 1)
-        b.pins["stages"] = min(b.choice([1, 2, 2, 3, 5]), most)
+        stages = min(b.choice([1, 2, 2, 3, 5]), most)
+        b.pins["stages"] = stages if has_copied_read(loops) else 1
     for name in ["splits", "stream_k", "multicast", "tiles_in_flight"]:
         if b.chance(0.05) and not (name in PORTABLE_PINS and PORTABLE_PINS & b.pins.keys()):
             b.pins[name] = 1

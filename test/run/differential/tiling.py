@@ -30,6 +30,19 @@ def count_read_bytes(body):
     return sum(math.prod(s.results[0].type.shape) * s.results[0].type.bits // 8 for s in reads)
 
 
+def has_copied_read(body):
+    """Whether some tile is read under no condition, in runs that are long enough to be copied."""
+    for statement in body:
+        if statement.parts[0].startswith("scf.for"):
+            if any(has_copied_read(part) for part in statement.parts if not isinstance(part, str)):
+                return True
+        elif statement.parts[0].startswith(("tile.load", "tile.gather")):
+            tile = statement.results[0].type
+            if len(tile.shape) > 1 and min(tile.shape) * tile.bits >= 128:
+                return True
+    return False
+
+
 class TiledBuilder(Builder):
     def __init__(self, seed, skipped):
         super().__init__(seed, skipped, 0)
