@@ -9,6 +9,7 @@ import pytest
 from harness import (
     AMPERE,
     HOPPER,
+    TARGETS,
     Out,
     assemble,
     assert_equal,
@@ -53,6 +54,16 @@ tile.kernel @less(%a: memref<128xi32>, %b: memref<128xi64>, %out: memref<128xi64
   %difference = arith.subi %long, %y : !wide
   tile.store %difference, %out[%c0] : !wide, memref<128xi64>
 }"""
+# The rows of a tile are masked by the largest of three negations.
+EDGE_OF_THREE_DIMENSIONS = """
+tile.kernel @edge(%i: index, %j: index, %k: index, %a: memref<?x?x?xi16>,
+                  %out: memref<2x3x10xi16>) {
+  %c0 = arith.constant 0 : index
+  %tile = tile.load %a[%i, %j, %k] : memref<?x?x?xi16> -> tensor<2x3x10xi16>
+  tile.store %tile, %out[%c0, %c0, %c0] : tensor<2x3x10xi16>, memref<2x3x10xi16>
+}"""
+EXTREMES = ["minsi", "maxsi", "minui", "maxui"]
+ROWS, COLUMNS = 48, 128
 READ_BY_THREADS = Matmul(7, 128, 128, "bf16", out_type="f16", transposed="b")
 FENCED_RELEASE = r"fence\.proxy\.async[^;]*;\s*bar\.warp\.sync"
 
@@ -103,6 +114,64 @@ def test_the_kernel_provokes_the_swap_and_the_repair_prevents_it(gpu, tmp_path):
     ptx, _ = assemble(UNROLLED_EDGE, "sm_80")
     repairs = re.finditer(r"mad\.lo\.s32\s+(%r\d+), (%r\d+), -1, (%r\d+);", ptx)
     assert any(map(swaps, repairs))
+
+
+def make_extremes(type_, seed):
+    """Each row of the result is a random tree of extremes, negations, differences and sums."""
+    random, tile = np.random.default_rng(seed), f"tensor<{COLUMNS}x{type_}>"
+    array = f"memref<{ROWS}x{COLUMNS}x{type_}>"
+    lines = [f"%c{row} = arith.constant {row} : index" for row in range(ROWS)]
+    lines += [f"%x{row} = tile.load %a[%c{row}, %c0] : {array} -> {tile}" for row in range(6)]
+    lines.append(f"%zero = arith.constant dense<0> : {tile}")
+
+    def grow(extreme, depth, op):
+        if depth == 0:
+            return f"%x{random.integers(6)}"
+        ops = random.choice([extreme, "negate", "subi", "addi"], 2, p=[0.45, 0.35, 0.1, 0.1])
+        a, b = (grow(extreme, depth - 1, inner) for inner in ops)
+        text = f"subi %zero, {b}" if op == "negate" else f"{op} {a}, {b}"
+        types = tile
+        if op == extreme and random.random() < 0.3:
+            order = op[3] + ("lt" if op.startswith("min") else "gt")
+            lines.append(f"%p{len(lines)} = arith.cmpi {order}, {a}, {b} : {tile}")
+            text, types = f"select %p{len(lines) - 1}, {a}, {b}", f"tensor<{COLUMNS}xi1>, {tile}"
+        lines.append(f"%v{len(lines)} = arith.{text} : {types}")
+        return f"%v{len(lines) - 1}"
+
+    for row in range(ROWS):
+        extreme = random.choice(EXTREMES)
+        result = grow(extreme, 3, extreme)
+        lines.append(f"tile.store {result}, %out[%c{row}, %c0] : {tile}, {array}")
+    body = "\n".join(lines)
+    return f"tile.kernel @extremes(%a: {array}, %out: {array}) {{\n{body}\n}}"
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("type_", ["i8", "i16", "i32", "i64"])
+@pytest.mark.parametrize("seed", range(2))
+def test_an_extreme_of_three_keeps_its_negations(type_, seed, target):
+    kernel, a = make_extremes(type_, seed), small_integers((ROWS, COLUMNS), type_, limit=120)
+    found, expected = (run(kernel, on, a, Out(poisoned(a.shape, type_))) for on in (target, "cpu"))
+    assert_equal(found.outputs[0], expected.outputs[0])
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("start", [(0, 0, 0), (-1, -1, -3)])
+def test_a_mask_of_three_dimensions(start, target):
+    a, out = small_integers((4, 5, 16), "i16", limit=99), Out(poisoned((2, 3, 10), "i16"))
+    result = run(EDGE_OF_THREE_DIMENSIONS, target, *start, a, out)
+    padded = np.pad(a, [(-index, 0) for index in start])
+    assert_equal(result.outputs[0], padded[:2, :3, :10])
+
+
+@pytest.mark.parametrize("bits", [16, 32])
+def test_no_plain_negation_reaches_an_extreme(bits):
+    ptx, _ = assemble(make_extremes(f"i{bits}", 0), "sm_90a")
+    compared = set(
+        re.findall(r"%rs?\d+", " ".join(re.findall(r"\b(?:min|max)\.\S+\s+\S+(.*)", ptx)))
+    )
+    assert compared & set(re.findall(rf"mad\.lo\.s{bits}\s+(\S+), \S+, %minus{bits}, 0;", ptx))
+    assert not compared & set(re.findall(r"(?:neg|sub)\.s(?:16|32)\s+(\S+),", ptx))
 
 
 @pytest.mark.parametrize("target", ["sm_80", "sm_86", "sm_89", "sm_90", "sm_90a", "sm_100"])
