@@ -57,11 +57,37 @@ tile.kernel @less(%a: memref<128xi32>, %b: memref<128xi64>, %out: memref<128xi64
 # The rows of a tile are masked by the largest of three negations.
 EDGE_OF_THREE_DIMENSIONS = """
 tile.kernel @edge(%i: index, %j: index, %k: index, %a: memref<?x?x?xi16>,
-                  %out: memref<2x3x10xi16>) {
+                  %out: memref<2x3x10xi16>) attributes {tile.threads = 128} {
   %c0 = arith.constant 0 : index
   %tile = tile.load %a[%i, %j, %k] : memref<?x?x?xi16> -> tensor<2x3x10xi16>
   tile.store %tile, %out[%c0, %c0, %c0] : tensor<2x3x10xi16>, memref<2x3x10xi16>
 }"""
+RUNNING_MAXIMUM = """
+!t = tensor<32xi32>
+tile.kernel @running(%a: memref<3x32xi32>, %out: memref<32xi32>) attributes {tile.stages = 1} {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c2 = arith.constant 2 : index
+  %zero = arith.constant dense<0> : !t
+  %minus = arith.constant dense<-1> : !t
+  %first = tile.load %a[%c2, %c0] : memref<3x32xi32> -> !t
+  %last:2 = scf.for %i = %c0 to %c2 step %c1 iter_args(%most = %first, %sign = %minus) -> (!t, !t) {
+    %x = tile.load %a[%i, %c0] : memref<3x32xi32> -> !t
+    TERM
+    %more = arith.maxsi %most, %term : !t
+    %other = arith.subi %zero, %sign : !t
+    scf.yield %more, %other : !t, !t
+  }
+  tile.store %last#0, %out[%c0] : !t, memref<32xi32>
+}"""
+# In the first trip, each is just the negation of `x`.
+TERMS = {
+    "product": "%term = arith.muli %sign, %x : !t",
+    "shift": """%negated = arith.subi %zero, %x : !t
+        %trip = arith.index_cast %i : index to i32
+        %count = tile.broadcast %trip : i32 -> !t
+        %term = arith.shrsi %negated, %count : !t""",
+}
 EXTREMES = ["minsi", "maxsi", "minui", "maxui"]
 ROWS, COLUMNS = 48, 128
 READ_BY_THREADS = Matmul(7, 128, 128, "bf16", out_type="f16", transposed="b")
@@ -164,14 +190,32 @@ def test_a_mask_of_three_dimensions(start, target):
     assert_equal(result.outputs[0], padded[:2, :3, :10])
 
 
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("term", TERMS)
+def test_a_negation_that_unrolling_brings_to_a_maximum(term, target):
+    a = small_integers((3, 32), "i32", limit=99)
+    result = run(RUNNING_MAXIMUM.replace("TERM", TERMS[term]), target, a, Out(poisoned(32, "i32")))
+    second = {"product": a[1], "shift": -a[1] >> 1}[term]
+    assert_equal(result.outputs[0], np.max([a[2], -a[0], second], 0))
+
+
+@pytest.mark.parametrize("term", TERMS)
+def test_a_running_maximum_gets_a_zero_added(term):
+    ptx, _ = assemble(RUNNING_MAXIMUM.replace("TERM", TERMS[term]), "sm_90a")
+    assert re.search(r"max\.s32\s+(%r\d+),.*\s+add\.s32\s+\1, \1, %zero32;", ptx)
+
+
 @pytest.mark.parametrize("bits", [16, 32])
-def test_no_plain_negation_reaches_an_extreme(bits):
+def test_no_extreme_of_a_negation_goes_straight_to_another(bits):
     ptx, _ = assemble(make_extremes(f"i{bits}", 0), "sm_90a")
-    compared = set(
-        re.findall(r"%rs?\d+", " ".join(re.findall(r"\b(?:min|max)\.\S+\s+\S+(.*)", ptx)))
-    )
-    assert compared & set(re.findall(rf"mad\.lo\.s{bits}\s+(\S+), \S+, %minus{bits}, 0;", ptx))
-    assert not compared & set(re.findall(r"(?:neg|sub)\.s(?:16|32)\s+(\S+),", ptx))
+    negated = set(re.findall(r"neg\.s\d+\s+(\S+),", ptx))
+    guarded = set(re.findall(rf"(\S+), %zero{bits};", ptx))
+    for name in "min", "max":
+        extremes = re.findall(rf"{name}\.[su]{bits}\s+(\S+), (\S+), (\S+);", ptx)
+        operands = {operand for _, *pair in extremes for operand in pair}
+        inner = {made for made, *pair in extremes if negated & {*pair} and made in operands}
+        assert inner
+        assert inner <= guarded
 
 
 @pytest.mark.parametrize("target", ["sm_80", "sm_86", "sm_89", "sm_90", "sm_90a", "sm_100"])

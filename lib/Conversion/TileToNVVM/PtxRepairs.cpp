@@ -1,17 +1,22 @@
 #include "Conversion/TileToNVVM/PtxRepairs.h"
 
-#include "llvm/ADT/SmallVector.h"
+#include "llvm/ADT/DenseMap.h"
+#include "llvm/ADT/DenseSet.h"
+#include "llvm/ADT/SmallVectorExtras.h"
 #include "llvm/ADT/StringExtras.h"
-#include "llvm/ADT/StringSet.h"
 #include "llvm/Support/FormatVariadic.h"
 
 #include <algorithm>
 
 using llvm::ArrayRef;
+using llvm::is_contained;
 using llvm::SmallVector;
 using llvm::StringRef;
 
 namespace weft::tile {
+
+using Registers = llvm::DenseSet<StringRef>;
+using RegisterGraph = llvm::DenseMap<StringRef, SmallVector<StringRef>>;
 
 /// The instruction's name, and then its operands.
 static SmallVector<StringRef> splitInstruction(StringRef line) {
@@ -20,82 +25,104 @@ static SmallVector<StringRef> splitInstruction(StringRef line) {
   return words;
 }
 
-/// Whether the instruction is one of `names`, on integers of 16 or 32 bits.
-static bool isNarrowInteger(ArrayRef<StringRef> words,
-                            ArrayRef<StringRef> names) {
-  return words.size() > 2 &&
-         llvm::is_contained(names, words[0].split('.').first) &&
-         llvm::is_contained({"s16", "u16", "b16", "s32", "u32", "b32"},
-                            words[0].rsplit('.').second);
+/// Whether the instruction works on integers of 16 or 32 bits.
+static bool isNarrowInteger(StringRef instruction) {
+  return is_contained({"s16", "u16", "b16", "s32", "u32", "b32"},
+                      instruction.rsplit('.').second);
+}
+
+/// The registers that are one step or more from any of `starts`.
+static Registers follow(const RegisterGraph &graph,
+                        SmallVector<StringRef> starts) {
+  Registers reached;
+  while (!starts.empty())
+    if (auto found = graph.find(starts.pop_back_val()); found != graph.end())
+      for (StringRef next : found->second)
+        if (reached.insert(next).second)
+          starts.push_back(next);
+  return reached;
 }
 
 namespace {
-/// The registers that reach a minimum or a maximum, perhaps through
-/// instructions that ptxas can reduce to copies.
-struct ComparedRegisters {
-  explicit ComparedRegisters(StringRef ptx);
+/// What may meet in the minima and maxima of narrow integers. Once ptxas has
+/// unrolled a loop, any arithmetic in between may turn out to be a copy, and
+/// any product a negation.
+struct Extremes {
+  explicit Extremes(StringRef ptx);
 
-  llvm::StringSet<> all;
-  /// Those of them that may meet a minimum of minima, or a maximum of maxima.
-  llvm::StringSet<> chained;
+  /// The registers that reach one.
+  Registers compared;
+  /// The minima that reach another, and such maxima, where a negation may too.
+  Registers chained;
 };
 } // namespace
 
-ComparedRegisters::ComparedRegisters(StringRef ptx) {
-  // By the register that they make.
-  llvm::StringMap<SmallVector<StringRef>> sources;
-  // Of the minima, and of the maxima.
-  llvm::StringMap<SmallVector<StringRef>> results;
+Extremes::Extremes(StringRef ptx) {
+  RegisterGraph sources, users, comparisons;
+  SmallVector<StringRef> minima, maxima, negations;
   for (StringRef line : llvm::split(ptx, '\n')) {
     SmallVector<StringRef> words = splitInstruction(line);
-    if (!isNarrowInteger(words, {"min", "max", "setp", "selp", "mov", "cvt",
-                                 "add", "and", "or", "xor"}))
+    if (words.size() < 3 || !words[1].starts_with("%"))
       continue;
-    StringRef name = words[0].split('.').first;
-    ArrayRef<StringRef> values = ArrayRef(words).drop_front(2).take_front(2);
-    llvm::append_range(sources[words[1]], values);
-    // To ptxas, a choice between the two values that were compared is one too.
+    StringRef name = words[0].split('.').first, result = words[1];
+    ArrayRef<StringRef> operands = ArrayRef(words).drop_front(2);
+    if (name == "setp")
+      comparisons[result].assign(operands);
+    if (is_contained({"setp", "shfl"}, name))
+      continue;
+    for (StringRef operand : operands)
+      if (operand.starts_with("%")) {
+        sources[result].push_back(operand);
+        users[operand].push_back(result);
+      }
+    if (is_contained({"neg", "sub", "mul", "mad", "div"}, name))
+      negations.push_back(result);
+    if (!isNarrowInteger(words[0]))
+      continue;
+    // To ptxas, a choice between two values that were compared is one too.
     bool isEither = name == "selp" &&
-                    std::ranges::is_permutation(values, sources[words.back()]);
-    for (StringRef extreme : {"min", "max"})
-      if (name == extreme || isEither)
-        results[extreme].push_back(words[1]);
+                    std::ranges::is_permutation(operands.drop_back(),
+                                                comparisons[operands.back()]);
+    if (name == "min" || isEither)
+      minima.push_back(result);
+    if (name == "max" || isEither)
+      maxima.push_back(result);
   }
-  for (const auto &[_, extremes] : results) {
-    SmallVector<StringRef> pending;
-    for (StringRef extreme : extremes)
-      pending.append(sources[extreme]);
-    llvm::StringSet<> reached;
-    while (!pending.empty())
-      if (StringRef next = pending.pop_back_val(); reached.insert(next).second)
-        pending.append(sources.lookup(next));
-    all.insert_range(reached.keys());
-    if (llvm::any_of(extremes,
-                     [&](StringRef made) { return reached.contains(made); }))
-      chained.insert_range(reached.keys());
+  Registers afterNegations = follow(users, negations);
+  for (SmallVector<StringRef> alike : {minima, maxima}) {
+    compared.insert_range(follow(sources, alike));
+    Registers inner =
+        follow(sources, llvm::filter_to_vector(alike, [&](StringRef outer) {
+                 return afterNegations.contains(outer);
+               }));
+    for (StringRef extreme : alike)
+      if (inner.contains(extreme))
+        chained.insert(extreme);
   }
 }
 
 /// For sm_90, sm_100 and sm_103, ptxas 12.8 and 13.0 fuse `min(a - b, c)` into
 /// `min(b - a, c)` if `a` turns out to be a constant only after they unroll a
-/// loop. The same difference as a multiply-add by -1 is safe.
-///
-/// ptxas 13.0 also fuses `min(min(a, -b), c)` into `min(a, b, c)`, however the
-/// negation is written. So in a chain the -1 is one that it can't see.
-static std::string guardDifference(ArrayRef<StringRef> words, bool isChained) {
-  StringRef bits = words[0].take_back(2);
-  return llvm::formatv("\tmad.lo.s{0} \t{1}, {2}, {3}, {4};", bits, words[1],
-                       words.back(), isChained ? "%minus" + bits.str() : "-1",
-                       words.size() == 4 ? words[2] : "0");
+/// loop. The same difference as a multiply-add is safe.
+static std::string guardDifference(ArrayRef<StringRef> words) {
+  return llvm::formatv("\tmad.lo.s{0} \t{1}, {2}, -1, {3};",
+                       words[0].take_back(2), words[1], words[3], words[2]);
 }
 
-/// Makes that -1 from the sign of the grid's size.
-constexpr StringRef kMinusOnes = "\t.reg .b32 \t%minus32;\n"
-                                 "\t.reg .b16 \t%minus16;\n"
-                                 "\tmov.u32 \t%minus32, %nctaid.x;\n"
-                                 "\tnot.b32 \t%minus32, %minus32;\n"
-                                 "\tshr.s32 \t%minus32, %minus32, 31;\n"
-                                 "\tcvt.u16.u32 \t%minus16, %minus32;\n";
+/// For the same GPUs, ptxas 13.0 fuses `min(min(a, -b), c)` into
+/// `min(a, b, c)`. It doesn't if the inner result has a zero added to it that
+/// it can't see, and the outer instruction then does that addition for free.
+static std::string breakChain(ArrayRef<StringRef> words) {
+  return llvm::formatv("\n\tadd.s{0} \t{1}, {1}, %zero{0};",
+                       words[0].take_back(2), words[1]);
+}
+
+/// Makes that zero from the sign of the grid's size.
+constexpr StringRef kZeros = "\t.reg .b32 \t%zero32;\n"
+                             "\t.reg .b16 \t%zero16;\n"
+                             "\tmov.u32 \t%zero32, %nctaid.x;\n"
+                             "\tand.b32 \t%zero32, %zero32, 0x80000000;\n"
+                             "\tmov.b32 \t{_, %zero16}, %zero32;\n";
 
 /// Up to sm_90, ptxas 13.0 fuses a product's high word into a subtraction of 64
 /// bits, and loses the carry if the subtrahend's low word is 0. It doesn't fuse
@@ -108,25 +135,27 @@ static std::string guardHighProduct(ArrayRef<StringRef> words) {
 }
 
 std::string repairPtx(StringRef ptx) {
-  ComparedRegisters compared(ptx);
+  Extremes extremes(ptx);
   std::string repaired;
   for (StringRef line : llvm::split(ptx.rtrim(), '\n')) {
     SmallVector<StringRef> words = splitInstruction(line);
+    StringRef instruction = words.size() >= 4 ? words[0] : "";
     if (words.size() == 4 &&
-        llvm::is_contained({"mul.hi.s32", "mul.hi.u32"}, words[0]))
+        is_contained({"mul.hi.s32", "mul.hi.u32"}, instruction))
       repaired += guardHighProduct(words);
-    else if (words.size() > 2 &&
-             llvm::is_contained({"sub.s16", "sub.s32", "neg.s16", "neg.s32"},
-                                words[0]) &&
-             compared.all.contains(words[1]))
-      repaired += guardDifference(words, compared.chained.contains(words[1]));
+    else if (is_contained({"sub.s16", "sub.s32"}, instruction) &&
+             extremes.compared.contains(words[1]))
+      repaired += guardDifference(words);
     else
       repaired += line;
+    if (is_contained({"min", "max", "selp"}, instruction.split('.').first) &&
+        extremes.chained.contains(words[1]))
+      repaired += breakChain(words);
     repaired += '\n';
   }
   // The PTX has one function, whose body starts at the first such brace.
-  if (StringRef opening = "\n{\n"; StringRef(repaired).contains("%minus"))
-    repaired.insert(repaired.find(opening) + opening.size(), kMinusOnes);
+  if (StringRef opening = "\n{\n"; !extremes.chained.empty())
+    repaired.insert(repaired.find(opening) + opening.size(), kZeros);
   return repaired;
 }
 
