@@ -111,7 +111,7 @@ static std::string guardDifference(ArrayRef<StringRef> words) {
 
 /// For the same GPUs, ptxas 13.0 fuses `min(min(a, -b), c)` into
 /// `min(a, b, c)`. It doesn't if the inner result has a zero added to it that
-/// it can't see, and the outer instruction then does that addition for free.
+/// it can't see. At 32 bits the outer instruction does that addition too.
 static std::string breakChain(ArrayRef<StringRef> words) {
   return llvm::formatv("\n\tadd.s{0} \t{1}, {1}, %zero{0};",
                        words[0].take_back(2), words[1]);
