@@ -15,7 +15,8 @@ from .reports import SCHEDULES
 from .resident import Server
 from .shrink import shrink
 
-TIMEOUT_SECONDS = 60
+# A run that takes longer is a hang. The build of `tools/dev sanitize` is about 30 times as slow.
+TIMEOUT_SECONDS = 600 if os.environ.get("WEFT_SANITIZER_FLAGS") else 60
 SHRINK_SECONDS = 60
 # The CUDA driver makes one context at a time, three times as fast if each has a single channel.
 ENVIRONMENT = {"CUDA_DEVICE_MAX_CONNECTIONS": "1"}
